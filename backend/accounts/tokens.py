@@ -1,0 +1,56 @@
+"""API tokens. Only their digests are stored."""
+
+import hashlib
+import secrets
+from collections.abc import Sequence
+
+from sqlalchemy import bindparam, select
+
+from backend import audit
+from backend.actor import Actor
+from backend.db import db, execute, transaction
+from backend.errors import NotFound
+from backend.fields import Fields, Name, parse
+from backend.models import ApiToken, User
+
+
+class TokenFields(Fields):
+    label: Name
+
+
+def digest(token: str) -> str:
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+
+
+def create(actor: Actor, owner: Actor, label: str) -> str:
+    label = parse(TokenFields, {"label": label}).label
+    token = f"tr_{secrets.token_urlsafe(32)}"
+    with transaction():
+        db.session.add(ApiToken(user_uid=owner.uid, label=label, digest=digest(token)))
+        audit.record(actor, audit.Action.TOKEN_CREATED, "user", owner.uid, owner.name, label)
+    return token
+
+
+def owned_by(actor: Actor) -> Sequence[ApiToken]:
+    return db.session.scalars(select(ApiToken).filter_by(user_uid=actor.uid).order_by(ApiToken.uid)).all()
+
+
+def revoke(actor: Actor, uid: int) -> None:
+    with transaction():
+        token = db.session.scalar(select(ApiToken).filter_by(uid=uid, user_uid=actor.uid))
+        if token is None:
+            raise NotFound("There is no such token.")
+        db.session.delete(token)
+        audit.record(actor, audit.Action.TOKEN_REVOKED, "user", actor.uid, actor.name, token.label)
+
+
+_BEARER = (
+    select(User.uid, User.name, User.role)
+    .join(ApiToken)
+    .where(ApiToken.digest == bindparam("digest"), User.active)
+)
+
+
+def bearer_of(token: str) -> Actor | None:
+    row = execute(_BEARER, {"digest": digest(token)}).first()
+    return Actor(*row) if row else None

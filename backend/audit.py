@@ -1,0 +1,56 @@
+"""The audit log. An entry joins the caller's transaction, and holds names, never texts or keys."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+
+from sqlalchemy import insert
+
+from backend.actor import Actor
+from backend.clock import now
+from backend.db import execute
+from backend.models import AuditEntry
+
+
+class Action(StrEnum):
+    CREATED = "created"
+    EDITED = "edited"
+    DELETED = "deleted"
+    SWITCHED_ON = "switched_on"
+    SWITCHED_OFF = "switched_off"
+    RECLASSIFIED = "reclassified"
+    REZONED = "rezoned"
+    DECIDED = "decided"
+    ANSWERED = "answered"
+    REFUSED = "refused"
+    CANCELLED = "cancelled"
+    INVITED = "invited"
+    PASSWORD_SET = "password_set"
+    PASSWORD_RESET = "password_reset"
+    TOKEN_CREATED = "token_created"
+    TOKEN_REVOKED = "token_revoked"
+
+
+SUBJECTS = (
+    "snippet",
+    "skill",
+    "provider",
+    "configuration",
+    "tool_server",
+    "settings",
+    "user",
+    "run",
+    "batch",
+)
+
+
+def record(actor: Actor, action: Action, subject: str, uid: int, name: str, detail: str = "") -> None:
+    entry = {"subject": subject, "subject_uid": uid, "subject_name": name, "detail": detail}
+    execute(insert(AuditEntry), {"at": now(), "actor": actor.name, "action": action, **entry})
+
+
+def change(before: object, after: object) -> str:
+    return " → ".join("none" if value is None else str(value) for value in (before, after))
+
+
+def fields(names: Iterable[str]) -> str:
+    return ", ".join(name.replace("_", " ") for name in names)

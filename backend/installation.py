@@ -1,0 +1,52 @@
+"""The settings that admins change while Tellrun runs."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from backend import audit, vault
+from backend.actor import Actor
+from backend.db import db, transaction
+from backend.errors import StartupError
+from backend.fields import Fields, Values, apply, parse_changes
+from backend.models import Enforcement, Installation
+
+
+class InstallationFields(Fields):
+    queue_paused: bool
+    enforcement: Enforcement
+    retention_days: Annotated[int, Field(ge=1, le=10_000)] | None
+
+
+def current() -> Installation:
+    return db.session.get_one(Installation, 1)
+
+
+def update(actor: Actor, changes: Values) -> Installation:
+    actor.require_admin()
+    with transaction():
+        stored = db.session.get_one(Installation, 1, with_for_update=True)
+        values = parse_changes(InstallationFields, stored, changes).model_dump()
+        before = {name: getattr(stored, name) for name in values}
+        for name in apply(stored, values):
+            change = audit.change(before[name], values[name])
+            audit.record(actor, audit.Action.EDITED, "settings", 1, audit.fields([name]), change)
+    return stored
+
+
+def remember_address(url: str) -> None:
+    """Keep where `serve` listens, for the links that other commands print."""
+    with transaction():
+        current().served_at = url
+
+
+def check_secret_key() -> None:
+    if not current().key_fingerprint:
+        with transaction():
+            stored = db.session.get_one(Installation, 1, with_for_update=True)
+            stored.key_fingerprint = stored.key_fingerprint or vault.fingerprint()
+    if current().key_fingerprint != vault.fingerprint():
+        raise StartupError(
+            "This database was set up with another secret key. Set TELLRUN_SECRET_KEY to the key of the "
+            "other Tellrun processes, or copy their secret.key into the data folder."
+        )

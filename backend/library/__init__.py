@@ -1,0 +1,1 @@
+"""Snippets and skills: one mechanism, two kinds."""

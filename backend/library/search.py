@@ -1,0 +1,82 @@
+"""Finding sources for people: lists, pickers, and names typed at the command line."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Select, Text, func, or_, select, type_coerce
+from sqlalchemy.orm import contains_eager, load_only
+
+from backend import limits
+from backend.db import db, execute
+from backend.errors import Conflict, NotFound
+from backend.models import Revision, Source, SourceKind
+from backend.text import clean, to_json
+
+EXCERPT_CHARS = 160
+
+
+def matching(kind: SourceKind, words: str = "", tag: str = "", active: bool | None = None) -> Select[Source]:
+    query = select(Source).join(Source.current).where(Source.kind == kind, Source.deleted_at.is_(None))
+    tags = type_coerce(Source.tags, Text)
+    for word in clean(words).split()[:10]:
+        places = (Source.name, tags, Revision.description, Revision.text)
+        query = query.where(or_(*(place.icontains(word, autoescape=True) for place in places)))
+    if tag:
+        query = query.where(tags.contains(to_json(clean(tag).lower()), autoescape=True))
+    return query if active is None else query.where(Source.active == active)
+
+
+def with_text(query: Select[Source]) -> Select[Source]:
+    return query.options(contains_eager(Source.current))
+
+
+def by_name(query: Select[Source], limit: int | None, offset: int = 0) -> Sequence[Any]:
+    """Rows for a list: no text, beyond the start of the description or the text."""
+    excerpt = func.substr(
+        func.coalesce(func.nullif(Revision.description, ""), Revision.text), 1, EXCERPT_CHARS
+    )
+    columns = (
+        Source.kind,
+        Source.uid,
+        Source.name,
+        Source.data_class,
+        Source.tags,
+        Source.active,
+        Source.revision,
+    )
+    ordered = query.with_only_columns(*columns, excerpt.label("excerpt")).order_by(
+        Source.folded_name, Source.uid
+    )
+    return execute(ordered.limit(limit).offset(offset)).all()
+
+
+def tags_in_use(kind: SourceKind) -> list[tuple[str, int]]:
+    lists = db.session.scalars(select(Source.tags).filter_by(kind=kind, deleted_at=None))
+    return Counter(tag for tags in lists for tag in tags).most_common(30)
+
+
+def history(uid: int) -> Sequence[Revision]:
+    summary = load_only(Revision.author, Revision.created_at, Revision.name)
+    query = select(Revision).filter_by(source_uid=uid).options(summary).order_by(Revision.number.desc())
+    return db.session.scalars(query).all()
+
+
+def named(kind: SourceKind, name: str) -> Sequence[Source]:
+    """Every source of this name, deleted ones too, newest first."""
+    query = select(Source).filter_by(kind=kind, folded_name=" ".join(name.split()).casefold())
+    return db.session.scalars(query.order_by(Source.uid.desc())).all()
+
+
+def uid_for(kind: SourceKind, name_or_uid: str) -> int:
+    if name_or_uid.isdecimal() and int(name_or_uid) <= limits.UID:
+        return int(name_or_uid)
+    found = named(kind, name_or_uid)
+    # A script that names a deleted source gets a drop on its run, as it would by uid.
+    candidates = [source for source in found if not source.deleted_at] or found[:1]
+    if not candidates:
+        raise NotFound(f"There is no {kind} named “{name_or_uid}”.")
+    if len(candidates) > 1:
+        uids = ", ".join(str(source.uid) for source in candidates)
+        raise Conflict(f"Several {kind}s are named “{name_or_uid}”. Give one of their uids: {uids}.")
+    return candidates[0].uid

@@ -1,0 +1,104 @@
+"""Importing and exporting skills in the Agent Skills format."""
+
+import io
+import re
+import unicodedata
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from sqlalchemy.orm import contains_eager
+
+from backend.actor import Actor
+from backend.db import Lock, db, transaction
+from backend.errors import Conflict, Invalid
+from backend.library import search, skill_format, sources
+from backend.library.skill_folders import SKILL_FILE, Entry, Remark, SkillFolder, find_skills
+from backend.library.skill_format import SkillDocument
+from backend.models import Revision, Source, SourceKind
+
+SKILL = SourceKind.SKILL
+
+
+@dataclass
+class ImportReport:
+    outcomes: dict[int, str] = field(default_factory=dict)  # by uid: new, revised or unchanged
+    skipped: list[Remark] = field(default_factory=list)
+    notes: list[Remark] = field(default_factory=list)
+
+    @property
+    def imported(self) -> Sequence[Source]:
+        query = search.with_text(search.matching(SKILL)).where(Source.uid.in_(self.outcomes))
+        return db.session.scalars(query.order_by(Source.folded_name)).all()
+
+
+def import_skills(actor: Actor, entries: list[Entry]) -> ImportReport:
+    """New skills arrive switched off. Known ones keep their switch and class."""
+    actor.require_admin()
+    report = ImportReport()
+    paths_by_name: dict[str, str] = {}
+    for found in find_skills(entries):
+        if isinstance(found, Remark):
+            report.skipped.append(found)
+            continue
+        name = " ".join(found.document.name.split()).casefold()
+        try:
+            if not name:
+                raise Conflict("It has no name. Add `name:` to its front matter, or zip it in a folder.")
+            if name in paths_by_name:
+                raise Conflict(f"{paths_by_name[name]} has the same name, and was imported instead.")
+            uid, outcome = _store(actor, found)
+        except (Conflict, Invalid) as problem:
+            report.skipped.append(Remark(found.path, problem.message))
+            continue
+        paths_by_name[name] = found.path
+        report.outcomes[uid] = outcome
+        if not found.document.description:
+            report.notes.append(Remark(found.path, "It has no description."))
+    return report
+
+
+def _store(actor: Actor, folder: SkillFolder) -> tuple[int, str]:
+    document = folder.document
+    values = {"name": document.name, "description": document.description, "text": document.text}
+    attachments = {"front_matter": document.front_matter, "files": folder.files}
+    with transaction(Lock.IMPORT):
+        known = [source for source in search.named(SKILL, document.name) if not source.deleted_at]
+        if len(known) > 1:
+            raise Conflict(f"The library has several skills named “{document.name}”. Rename all but one.")
+        if not known:
+            return sources.create(actor, SKILL, values | {"active": False}, attachments).uid, "new"
+        skill, before = known[0], known[0].revision
+        if document.text == skill.text.strip("\n"):
+            del values["text"]  # a file cannot tell how many line ends stood around the text
+        sources.update(actor, SKILL, skill.uid, values, attachments)
+        return skill.uid, "unchanged" if skill.revision == before else "revised"
+
+
+def export_files(uids: Sequence[int] = ()) -> Iterator[tuple[str, str]]:
+    """The path and text of each file, for the given skills or for all."""
+    query = search.matching(SKILL).options(contains_eager(Source.current).undefer(Revision.files))
+    taken: set[str] = set()
+    for skill in db.session.scalars(
+        (query.where(Source.uid.in_(uids)) if uids else query).order_by(Source.uid)
+    ):
+        folder = _folder_name(skill.name)
+        while folder in taken:
+            folder += f"-{skill.uid}"
+        taken.add(folder)
+        revision = skill.current
+        document = SkillDocument(skill.name, revision.description, revision.front_matter, revision.text)
+        yield f"{folder}/{SKILL_FILE}", skill_format.write(replace(document, text=document.text.strip("\n")))
+        yield from ((f"{folder}/{path}", text) for path, text in revision.files.items())
+
+
+def as_zip(files: Iterable[tuple[str, str]]) -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for path, text in files:
+            archive.writestr(path, text)
+    return buffer.getvalue()
+
+
+def _folder_name(name: str) -> str:
+    return re.sub(r"[\W_]+", "-", unicodedata.normalize("NFKC", name).lower())[:64].strip("-") or "skill"

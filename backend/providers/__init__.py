@@ -1,0 +1,1 @@
+"""Model servers: their records, and the protocols that they speak."""

@@ -1,0 +1,124 @@
+"""Creating, editing and deleting providers."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+from pydantic import Field
+from sqlalchemy import select
+
+from backend import audit, vault
+from backend.actor import Actor
+from backend.clock import now
+from backend.db import Lock, db, transaction
+from backend.errors import Conflict, Invalid, NotFound
+from backend.fields import (
+    Address,
+    Credential,
+    Fields,
+    Name,
+    Uid,
+    Values,
+    apply,
+    parse,
+    parse_changes,
+    require_version,
+)
+from backend.models import Configuration, Provider, ProviderKind
+from backend.providers.presets import PRESETS
+from backend.text import quoted
+from backend.trust import Zone
+
+
+class ProviderFields(Fields):
+    name: Name
+    kind: ProviderKind
+    base_url: Address | None = None
+    api_key: Credential | None = Field(None, json_schema_extra={"writeOnly": True})
+    zone: Zone = Zone.GLOBAL
+    preset: Literal[tuple(PRESETS)] | None = None  # type: ignore[valid-type]
+    max_calls: Annotated[int, Field(ge=1, le=10_000)] = 4
+    timeout_seconds: Annotated[int, Field(ge=1, le=3_600)] = 120
+    version: Uid | None = None
+
+
+EXISTING = select(Provider).where(Provider.deleted_at.is_(None))
+
+
+def every() -> Sequence[Provider]:
+    return db.session.scalars(EXISTING.order_by(Provider.name, Provider.uid)).all()
+
+
+def get(uid: int) -> Provider:
+    if provider := db.session.scalar(EXISTING.where(Provider.uid == uid)):
+        return provider
+    raise NotFound(f"There is no provider {uid}.")
+
+
+def create(actor: Actor, values: Values) -> Provider:
+    actor.require_admin()
+    fields = parse(ProviderFields, values)
+    with transaction():
+        provider = Provider(**_columns(fields), encrypted_key=_encrypted(fields))
+        db.session.add(provider)
+        db.session.flush()
+        _audit(actor, audit.Action.CREATED, provider, f"{provider.zone} zone")
+    return provider
+
+
+def update(actor: Actor, uid: int, changes: Values) -> Provider:
+    actor.require_admin()
+    with transaction(Lock.PROVIDERS):
+        provider = get(uid)
+        fields = parse_changes(ProviderFields, provider, changes)
+        require_version(provider.version, fields.version)
+        if fields.zone != provider.zone:
+            _audit(actor, audit.Action.REZONED, provider, audit.change(provider.zone, fields.zone))
+        changed = apply(provider, _columns(fields))
+        if "api_key" in changes:
+            changed += apply(provider, {"encrypted_key": _encrypted(fields)})
+        elif provider.has_key and {"base_url", "kind"} & set(changed):
+            raise Invalid(
+                {
+                    "api_key": "The address has changed. Enter the key again, so that it goes only where "
+                    "you mean it to."
+                }
+            )
+        if others := [name for name in changed if name != "zone"]:
+            _audit(actor, audit.Action.EDITED, provider, audit.fields(others))
+        provider.version += bool(changed)
+    return provider
+
+
+def delete(actor: Actor, uid: int) -> None:
+    actor.require_admin()
+    with transaction(Lock.PROVIDERS):
+        provider = get(uid)
+        if users := configurations_using(uid):
+            names = quoted(configuration.name for configuration in users)
+            raise Conflict(f"This provider is used by {names}. Change or delete those first.", "in_use")
+        provider.deleted_at, provider.encrypted_key = now(), None
+        _audit(actor, audit.Action.DELETED, provider)
+
+
+def configurations_using(uid: int) -> list[Configuration]:
+    return [
+        configuration
+        for configuration in db.session.scalars(select(Configuration).filter_by(deleted_at=None))
+        if uid
+        in (configuration.provider_uid, *(target["provider_uid"] for target in configuration.fallbacks))
+    ]
+
+
+def _columns(fields: ProviderFields) -> Values:
+    base_url = None if fields.kind is ProviderKind.ECHO else fields.base_url or PRESETS[fields.kind].base_url
+    if not fields.base_url and fields.preset and PRESETS[fields.preset].base_url != (base_url or ""):
+        raise Invalid({"base_url": "This is required."})  # rather than send another service's key to OpenAI
+    return fields.model_dump(exclude={"api_key", "version"}) | {"base_url": base_url}
+
+
+def _encrypted(fields: ProviderFields) -> str | None:
+    return vault.encrypt(fields.api_key) if fields.api_key else None
+
+
+def _audit(actor: Actor, action: audit.Action, provider: Provider, detail: str = "") -> None:
+    audit.record(actor, action, "provider", provider.uid, provider.name, detail)

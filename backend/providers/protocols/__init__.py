@@ -1,0 +1,25 @@
+"""One module for each kind of provider. They load on first use, because the SDKs are slow to import."""
+
+from importlib import import_module
+from typing import Protocol, cast
+
+from backend.models import ProviderKind
+from backend.providers.messages import Endpoint, Reply, Request, Watcher
+
+_MODULES = {
+    ProviderKind.OPENAI: "openai_chat",
+    ProviderKind.ANTHROPIC: "anthropic_messages",
+    ProviderKind.ECHO: "echo",
+}
+
+
+class ModelProtocol(Protocol):
+    """Both functions raise SendFailed."""
+
+    def send(self, endpoint: Endpoint, request: Request, watcher: Watcher) -> Reply: ...
+
+    def list_models(self, endpoint: Endpoint) -> list[str]: ...
+
+
+def of(endpoint: Endpoint) -> ModelProtocol:
+    return cast(ModelProtocol, import_module(f"{__name__}.{_MODULES[endpoint.kind]}"))

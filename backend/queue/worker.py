@@ -1,0 +1,73 @@
+"""One rq worker that feeds a set of threads. A process for each slot would cost gigabytes."""
+
+import threading
+
+from flask import Flask
+from redis import RedisError
+from rq import Queue, SimpleWorker
+from rq.executions import Execution
+from rq.job import Job
+from rq.serializers import JSONSerializer
+from rq.timeouts import TimerDeathPenalty
+
+from backend.queue.connection import JOBS, Queues
+
+LISTEN_SECONDS = 5
+
+
+class ThreadedWorker(SimpleWorker):
+    death_penalty_class = TimerDeathPenalty  # the default needs signals, which only the main thread gets
+    max_connection_wait_time = 1.0
+
+    def __init__(
+        self, app: Flask, queues: Queues, slots: threading.Semaphore, stopping: threading.Event
+    ) -> None:
+        super().__init__(
+            list(JOBS), connection=queues.connect(), serializer=JSONSerializer, worker_ttl=LISTEN_SECONDS + 15
+        )
+        self._app = app
+        self._slots = slots
+        self._stopping = stopping
+        # The connection that set the worker up still has the short time-out meant for pages.
+        self.connection.connection_pool.reset()
+
+    def _install_signal_handlers(self) -> None:
+        """The command that runs the worker owns the signals."""
+
+    def subscribe(self) -> None:
+        """Runs are cancelled through the database, so rq's command channel is not needed."""
+
+    def dequeue_job_and_maintain_ttl(
+        self, timeout: int | None, max_idle_time: int | None = None
+    ) -> tuple[Job, Queue] | None:
+        with self._slots:
+            pass  # leave the job to other workers until a slot is free
+        while not self._stopping.is_set():
+            if taken := super().dequeue_job_and_maintain_ttl(timeout, LISTEN_SECONDS):
+                return taken
+        return None
+
+    def execute_job(self, job: Job, queue: Queue) -> None:
+        execution = self.prepare_execution(job)
+        self._slots.acquire()
+        threading.Thread(target=self._perform, args=(job, queue, execution), daemon=True).start()
+
+    def _perform(self, job: Job, queue: Queue, execution: Execution) -> None:
+        try:
+            with self._app.app_context():
+                self.perform_job(job, queue, execution)
+        except RedisError:
+            pass  # only rq's record of the job is lost
+        finally:
+            self.executions.pop(execution.id, None)
+            self._slots.release()
+
+
+def listen(app: Flask, queues: Queues, concurrency: int, stopping: threading.Event) -> None:
+    """Take jobs until told to stop. rq's loop ends on some Redis errors, so it is started again."""
+    slots = threading.Semaphore(concurrency)
+    while not stopping.is_set():
+        try:
+            ThreadedWorker(app, queues, slots, stopping).work(logging_level="CRITICAL")
+        except RedisError:
+            stopping.wait(1)

@@ -1,0 +1,54 @@
+"""What a run's next action depends on, read afresh for each action. Nothing here may be cached."""
+
+from typing import Any, NamedTuple
+
+from sqlalchemy import bindparam, func, select, true
+
+from backend.db import execute
+from backend.models import Configuration, Enforcement, Installation, Provider, SystemPrompt, User
+from backend.providers.messages import Endpoint
+from backend.trust import DataClass
+
+
+class Conditions(NamedTuple):
+    configuration: Any  # a row with the columns of Configuration
+    endpoint: Endpoint
+    enforced: bool
+    user_token_limit: int | None
+    system_prompt_class: DataClass | None
+
+
+_ENDPOINT = [getattr(Provider, name).label(f"provider_{name}_now") for name in Endpoint._fields]
+_CONDITIONS = (
+    select(
+        *_ENDPOINT,
+        Installation.enforcement,
+        User.daily_token_limit.label("user_token_limit"),
+        SystemPrompt.data_class,
+        *Configuration.__table__.columns,
+    )
+    .select_from(Configuration)
+    .join(Provider)
+    .join(Installation, true())
+    .join(User, User.uid == bindparam("user"))
+    .join(
+        SystemPrompt,
+        SystemPrompt.uid
+        == func.coalesce(bindparam("prompt", type_=SystemPrompt.uid.type), Configuration.system_prompt_uid),
+    )
+    .where(Configuration.uid == bindparam("configuration"))
+)
+
+
+def read(configuration_uid: int, user_uid: int, system_prompt_uid: int | None = None) -> Conditions:
+    """`system_prompt_uid` is the wording that the run carries, once it has been composed."""
+    values = {"configuration": configuration_uid, "user": user_uid, "prompt": system_prompt_uid}
+    row = execute(_CONDITIONS, values).one()
+    endpoint = Endpoint._make(row[: len(_ENDPOINT)])
+    return Conditions(
+        row, endpoint, row.enforcement is Enforcement.ENFORCE, row.user_token_limit, row.data_class
+    )
+
+
+def endpoint(provider_uid: int) -> Endpoint:
+    return Endpoint._make(execute(select(*_ENDPOINT).where(Provider.uid == provider_uid)).one())

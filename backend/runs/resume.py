@@ -1,0 +1,160 @@
+"""People's part in a paused run: deciding on its calls, and answering its questions."""
+
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from backend import audit, limits
+from backend.actor import Actor
+from backend.db import transaction
+from backend.errors import Conflict, Forbidden, Invalid
+from backend.fields import Fields, Line, Note, Values, parse
+from backend.models import Status, StepKind
+from backend.runs import access, dispatch, gate, loop
+from backend.runs.conditions import Conditions
+from backend.runs.trace import RunTrace
+from backend.tools import catalog, schemas
+
+
+class CallDecision(Fields):
+    key: Line
+    approve: bool | None = None
+    arguments: dict[str, Any] | None = None
+    reason: Note = ""
+    happened: bool = Field(
+        default=False, description="For a call of unknown outcome: it took effect, so do not repeat it."
+    )
+
+
+class Decision(Fields):
+    digest: Line = Field("", description="From the run's `pending`. A missing or old one is a conflict.")
+    approve: bool
+    reason: Note = ""
+    calls: Annotated[list[CallDecision], Field(max_length=limits.CALLS_PER_TURN)] = []
+
+
+class Answer(Fields):
+    digest: Line = ""
+    values: dict[str, Any]
+
+
+def decide(actor: Actor, run_id: int, values: Values) -> None:
+    access.get(actor, run_id)
+    decision = parse(Decision, values)
+    with transaction():
+        trace = RunTrace.locked(run_id)
+        conditions = trace.conditions()
+        calls = _per_call(decision, _pending(trace, Status.WAITING_FOR_APPROVAL, decision.digest)["calls"])
+        own = actor.uid == trace.run.user_uid
+        if own and conditions.configuration.second_approver and any(call["approve"] for call in calls):
+            raise Forbidden(
+                "This configuration needs a second approver. "
+                "You can deny your own run's calls, but not approve them.",
+                "second_approver",
+            )
+        summary = ", ".join(f"{call['tool']} {verb_for(call)}" for call in calls)
+
+        def record() -> None:
+            trace.add(StepKind.DECISION, {"calls": calls}, by=actor.name, own=own, summary=summary)
+            audit.record(actor, audit.Action.DECIDED, "run", run_id, f"Run {run_id}", summary)
+
+        refusal = _resume(
+            actor, trace, conditions, record, [call["key"] for call in calls if not call["approve"]]
+        )
+    _go_on(trace, refusal)
+
+
+def answer(actor: Actor, run_id: int, values: Values) -> None:
+    if not actor.may_steer(access.get(actor, run_id).user_uid):
+        raise Forbidden("This question is for the person who started the run.")
+    given = parse(Answer, values)
+    with transaction():
+        trace = RunTrace.locked(run_id)
+        pending = _pending(trace, Status.WAITING_FOR_INPUT, given.digest)
+        if problems := schemas.problems(pending["schema"], given.values):
+            raise Invalid({f"values.{name}".rstrip("."): message for name, message in problems.items()})
+
+        def record() -> None:
+            trace.add(StepKind.INPUT, {"values": given.values}, by=actor.name, key=pending["calls"][0]["key"])
+            audit.record(actor, audit.Action.ANSWERED, "run", run_id, f"Run {run_id}")
+
+        refusal = _resume(actor, trace, trace.conditions(), record)
+    _go_on(trace, refusal)
+
+
+def verb_for(call: dict[str, Any]) -> str:
+    if call["happened"]:
+        return "confirmed as having happened"
+    if not call["approve"]:
+        return "denied"
+    return "approved with edits" if "edited" in call else "approved"
+
+
+def _pending(trace: RunTrace, status: Status, digest: str) -> dict[str, Any]:
+    pause = trace.transcript.latest.get(StepKind.PAUSED)
+    if trace.status is status and pause and pause.content and pause.content["digest"] == digest:
+        return pause.content
+    standing = [
+        step for kind in (StepKind.DECISION, StepKind.INPUT) if (step := trace.transcript.latest.get(kind))
+    ]
+    if trace.status is not status and standing and trace.status is not Status.CANCELLED:
+        last = max(standing, key=lambda step: step.position).facts
+        raise Conflict(f"{last['by']} was first: {last.get('summary', 'the question is answered')}.", "stale")
+    if trace.status is not status:
+        raise Conflict(f"This run is not waiting for that. It is {trace.status.replace('_', ' ')}.", "stale")
+    raise Conflict("These are not the calls that the run is waiting on now. Look at it again.", "stale")
+
+
+def _per_call(decision: Decision, shown: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    overrides = {override.key: override for override in decision.calls}
+    if len(overrides) < len(decision.calls) or set(overrides) - {call["key"] for call in shown}:
+        raise Invalid({"calls": "Each key must be one of the pending calls' keys, and appear once."})
+    tools = catalog.find([call["tool"] for call in shown])
+    calls = []
+    for call in shown:
+        key, override = call["key"], overrides.get(call["key"]) or CallDecision(key=call["key"])
+        if override.happened and not call["outcome_unknown"]:
+            raise Invalid({"calls.happened": f"Call {key} has never been started."})
+        approve = not override.happened and (
+            decision.approve if override.approve is None else override.approve
+        )
+        made = {"key": key, "tool": call["tool"], "approve": approve, "happened": override.happened}
+        made["reason"] = override.reason or decision.reason
+        if approve and override.arguments not in (None, call["arguments"]):
+            tool = tools.get(call["tool"])
+            if tool and (problems := schemas.problems(tool.schema, override.arguments)):
+                raise Invalid({f"calls.{key}.arguments": schemas.describe(problems)})
+            made["edited"] = override.arguments
+        calls.append(made)
+    return calls
+
+
+def _resume(
+    actor: Actor,
+    trace: RunTrace,
+    conditions: Conditions,
+    record: Callable[[], None],
+    denied: Iterable[str] = (),
+) -> str | None:
+    """Store what the person said and free the run, or store the ceiling's refusal and return it."""
+    ruling = gate.judge_resume(trace, conditions, denied)
+    if ruling.refused:
+        gate.record_refusal(trace, ruling.verdict, actor)
+    else:
+        record()
+        if trace.run.direct:
+            trace.take()
+        else:
+            trace.enqueue(conditions.endpoint.uid)
+    trace.flush()
+    return ruling.verdict.message if ruling.refused else None
+
+
+def _go_on(trace: RunTrace, refusal: str | None) -> None:
+    if refusal:
+        raise Conflict(f"Nothing was run or sent. {refusal}", "ceiling_refused")
+    if trace.run.direct:
+        loop.execute_in_background(trace)
+    else:
+        dispatch.wake()

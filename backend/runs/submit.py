@@ -1,0 +1,162 @@
+"""Asking for a run. A request holds uids, never source text, and no uid can get it rejected."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import bindparam, insert, select
+from sqlalchemy.exc import IntegrityError
+
+from backend.actor import Actor
+from backend.clock import now
+from backend.db import execute, transaction
+from backend.errors import Conflict, Invalid
+from backend.fields import Fields, Moment, Text, Uid, Uids, Values, parse
+from backend.library import lookup
+from backend.models import Configuration, Run, Status
+from backend.runs import access, conditions, dispatch, draft, loop
+from backend.runs.compose import Forced, RunAugmentation, compose
+from backend.runs.trace import RUN_COLUMNS, RunTrace, lane_of, new_lease
+from backend.runs.transcript import Transcript
+
+
+class RunRequest(Fields):
+    configuration_uid: Uid
+    prompt: Text
+    snippet_uids: Uids = []
+    skill_uids: Uids = []
+    not_before: Moment | None = None
+
+
+@dataclass(frozen=True)
+class Preview:
+    augmentation: RunAugmentation
+    draft: draft.Draft
+    conditions: conditions.Conditions
+
+
+INSERT = insert(Run)
+_INSERT_AND_READ = INSERT.returning(*RUN_COLUMNS)
+_PROVIDER = select(Configuration.provider_uid).where(
+    Configuration.uid == bindparam("uid"), Configuration.deleted_at.is_(None)
+)
+
+
+def preview(actor: Actor, values: Values | RunRequest) -> Preview:
+    """Compose and judge as a run would, and store and send nothing."""
+    request = parse(RunRequest, values)
+    _provider_of(request.configuration_uid)
+    live = conditions.read(request.configuration_uid, actor.uid)
+    keys = lookup.keys_of(request.snippet_uids, request.skill_uids)
+    augmentation = compose(live.configuration, [Forced(*key, None) for key in keys])
+    prepared = draft.prepare(
+        request.prompt, augmentation, Transcript(), live, live.endpoint, live.configuration.model
+    )
+    return Preview(augmentation, prepared, live)
+
+
+def queue(
+    actor: Actor, values: Values | RunRequest, key: str | None = None, rerun_of: int | None = None
+) -> int:
+    run_id, _ = _store(actor, parse(RunRequest, values), key, rerun_of, direct=False)
+    dispatch.wake()
+    return run_id
+
+
+def send(
+    actor: Actor,
+    values: Values | RunRequest,
+    key: str | None = None,
+    rerun_of: int | None = None,
+    wait: bool = False,
+) -> int:
+    """Compose now and execute in this process, whatever the state of the queue."""
+    request = parse(RunRequest, values)
+    if request.not_before:
+        raise Invalid({"not_before": "Only a queued run can be set for later."})
+    run_id, trace = _store(actor, request, key, rerun_of, direct=True)
+    if trace:
+        (loop.execute if wait else loop.execute_in_background)(trace)
+    if wait:
+        access.wait_until_at_rest(run_id)
+    return run_id
+
+
+def again(actor: Actor, run_id: int, key: str | None = None) -> int:
+    """A new run of the same request, composed afresh."""
+    run = access.get(actor, run_id)
+    return (send if run.direct else queue)(actor, request_of(run), key, run_id)
+
+
+def request_of(run: Run) -> dict[str, Any]:
+    if run.purged:
+        raise Conflict("Retention has removed this run's prompt.")
+    uids = {f"{kind}_uids": [uid for k, uid, _ in run.forced if k == kind] for kind in ("snippet", "skill")}
+    return {"configuration_uid": run.configuration_uid, "prompt": run.prompt, **uids}
+
+
+def new_row(actor: Actor, request: RunRequest, batch_id: int | None = None) -> dict[str, Any]:
+    """The columns of a queued run."""
+    provider_uid, created_at = _provider_of(request.configuration_uid), now()
+    due_at: datetime = max(request.not_before or created_at, created_at)
+    return {
+        "status": Status.QUEUED,
+        "user_uid": actor.uid,
+        "configuration_uid": request.configuration_uid,
+        "direct": False,
+        "batch_id": batch_id,
+        "created_at": created_at,
+        "due_at": due_at,
+        "provider_uid": provider_uid,
+        "lane": lane_of(provider_uid, batch_id, False),
+        "forced": _forced(lookup.keys_of(request.snippet_uids, request.skill_uids)),
+        "prompt": request.prompt,
+    }
+
+
+def _store(
+    actor: Actor, request: RunRequest, key: str | None, rerun_of: int | None, direct: bool
+) -> tuple[int, RunTrace | None]:
+    if key is not None and not 0 < len(key) <= 255:
+        raise Invalid({"Idempotency-Key": "This must have 1 to 255 characters."})
+    try:
+        with transaction():
+            row = new_row(actor, request) | {"idempotency_key": key, "rerun_of": rerun_of}
+            if not direct:
+                return execute(INSERT, row).inserted_primary_key[0], None  # type: ignore[index]
+            taken = {"direct": True, "status": Status.RUNNING, "lane": None, **new_lease()}
+            trace = RunTrace(execute(_INSERT_AND_READ, row | taken).one())
+            loop.start(trace)
+            return trace.run.id, trace
+    except IntegrityError:
+        if key is None:
+            raise
+        return _earlier_run(actor, request, key), None
+
+
+def _earlier_run(actor: Actor, request: RunRequest, key: str) -> int:
+    earlier = execute(select(*RUN_COLUMNS).where(Run.user_uid == actor.uid, Run.idempotency_key == key)).one()
+    asked = (
+        request.configuration_uid,
+        request.prompt,
+        lookup.keys_of(request.snippet_uids, request.skill_uids),
+    )
+    before = (earlier.configuration_uid, earlier.prompt, [(kind, uid) for kind, uid, _ in earlier.forced])
+    if asked != before and not earlier.purged:
+        raise Conflict(
+            "This Idempotency-Key has been used for a different request.", "idempotency_key_reused"
+        )
+    return int(earlier.id)
+
+
+def _forced(keys: Sequence[lookup.Key]) -> list[Forced]:
+    revisions = {record.key: record.revision for record in lookup.read(keys)}
+    return [Forced(*key, revisions.get(key)) for key in keys]
+
+
+def _provider_of(configuration_uid: int) -> int:
+    provider_uid: int | None = execute(_PROVIDER, {"uid": configuration_uid}).scalar()
+    if provider_uid is None:
+        raise Invalid({"configuration_uid": "There is no such configuration. It may have been deleted."})
+    return provider_uid

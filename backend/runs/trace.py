@@ -1,0 +1,206 @@
+"""The one writer of a run's steps and status.
+
+A trace collects changes in memory. `flush` stores them behind one conditional UPDATE, which matches only
+if the run is as this trace last saw it. So whoever has lost the run, to a cancel or to a recovery,
+writes nothing.
+"""
+
+import hashlib
+import logging
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Any
+
+from sqlalchemy import bindparam, insert, select, update
+
+from backend import settings
+from backend.clock import now
+from backend.db import execute, transaction
+from backend.models import Reason, Run, RunSource, Status, StepKind, StepRow
+from backend.runs import conditions
+from backend.runs.compose import RunAugmentation, stored_augmentation
+from backend.runs.transcript import Step, Transcript, stored_steps
+
+log = logging.getLogger(__name__)
+
+RUN_COLUMNS = list(Run.__table__.columns)
+_UPDATE_IF_UNCHANGED = update(Run).where(
+    Run.id == bindparam("run_id"),
+    Run.status == bindparam("seen_status"),
+    Run.step_count == bindparam("seen_steps"),
+    Run.lease_token == bindparam("seen_token"),
+)
+_INSERT_STEP = insert(StepRow)
+_INSERT_SOURCE = insert(RunSource)
+_BLANK_LINE = dict.fromkeys(RunSource.__table__.columns.keys())
+_NOT_HELD = {"lease_token": "", "lease_until": None, "in_flight": None, "partial": None, "lane": None}
+
+
+class LeaseLost(Exception):
+    """The run has been cancelled, or handed to another worker."""
+
+
+def new_lease() -> dict[str, Any]:
+    return {"lease_token": secrets.token_hex(12), "lease_until": lease_end()}
+
+
+def lease_end() -> datetime:
+    return now() + timedelta(seconds=settings.current().lease_seconds)
+
+
+def lane_of(provider_uid: int, batch_id: int | None, direct: bool) -> str:
+    """Queued runs that can only be blocked together share a lane."""
+    return "direct" if direct else f"{provider_uid}/{batch_id or ''}"
+
+
+class RunTrace:
+    def __init__(self, row: Any) -> None:
+        self.run = row  # as it was read: use it only for what never changes
+        self.status: Status = row.status
+        self.lease_token: str = row.lease_token
+        steps = stored_steps([row.id])[row.id] if row.step_count else []
+        self.transcript = Transcript.of(steps)
+        self._seen = {"seen_status": row.status, "seen_steps": row.step_count, "seen_token": row.lease_token}
+        self._changes: dict[str, Any] = {}
+        self._steps: list[Step] = []
+        self._writes: list[Callable[[], object]] = []
+        self.unbilled_tokens = 0
+
+    @classmethod
+    def locked(cls, run_id: int) -> "RunTrace":
+        return cls(execute(select(*RUN_COLUMNS).where(Run.id == run_id).with_for_update()).one())
+
+    @cached_property
+    def augmentation(self) -> RunAugmentation:
+        assert self.transcript.composed is not None, "the run has not been composed"
+        return stored_augmentation(self.run.id, self.transcript.composed)
+
+    def conditions(self) -> conditions.Conditions:
+        carried_prompt = (self.transcript.composed or {}).get("system_prompt_uid")
+        return conditions.read(self.run.configuration_uid, self.run.user_uid, carried_prompt)
+
+    def add(
+        self,
+        kind: StepKind,
+        content: dict[str, Any] | None = None,
+        destination: dict[str, Any] | None = None,
+        **facts: Any,
+    ) -> None:
+        """`content` is what people, models and tools wrote. `facts` outlive it, and must hold none of it."""
+        step = Step(self._seen["seen_steps"] + len(self._steps), kind, now(), destination, facts, content)
+        self._steps.append(step)
+        self.transcript.add(step)
+
+    def add_if_new(self, kind: StepKind, **facts: Any) -> None:
+        """For what holds round after round, and needs saying only when it changes."""
+        last = self.transcript.latest.get(kind)
+        if last is None or last.facts != facts:
+            self.add(kind, **facts)
+
+    def record_composition(self, augmentation: RunAugmentation, configuration_name: str) -> None:
+        self.augmentation = augmentation
+        lines = [
+            {name: value for name, value in source._asdict().items() if name in _BLANK_LINE}
+            for source in augmentation.injected
+        ] + [
+            {"kind": kind, "uid": uid, "name": name, "forced": True}
+            | {"drop_reason": reason, "dropped_by": by, "dropped_at": at}
+            for kind, uid, name, reason, by, at in augmentation.dropped
+        ]
+        rows = [_BLANK_LINE | line | {"run_id": self.run.id, "position": n} for n, line in enumerate(lines)]
+        if rows:
+            self.also(lambda: execute(_INSERT_SOURCE, rows))
+        self.add(
+            StepKind.COMPOSED,
+            configuration=configuration_name,
+            system_prompt_uid=augmentation.system_prompt_uid,
+            tools=augmentation.tools,
+            max_rounds=augmentation.max_rounds,
+        )
+        if augmentation.dropped:
+            self.add(StepKind.DROPPED)
+        identity = repr(
+            [
+                (row["kind"], row["uid"], row["revision"], row["drop_reason"], row["dropped_at"])
+                for row in rows
+            ]
+        )
+        composition = hashlib.blake2b(identity.encode(), digest_size=8).hexdigest()
+        self.set(started_at=now(), drop_count=len(augmentation.dropped), composition=composition)
+
+    def record_interruption(self) -> None:
+        """Whoever takes a run from its holder says what that holder had under way."""
+        if send := self.run.in_flight:
+            self.add(
+                StepKind.INTERRUPTED, {"partial": self.run.partial}, send["destination"], **send["facts"]
+            )
+        elif self.status is Status.RUNNING:
+            for call in self.transcript.open_calls:
+                if call.starts and not call.decision:
+                    self.add(StepKind.INTERRUPTED, key=call.key, tool=call.tool)
+
+    def set(self, **columns: Any) -> None:
+        self._changes |= columns
+
+    def also(self, write: Callable[[], object]) -> None:
+        """Make another write part of the next flush."""
+        self._writes.append(write)
+
+    def take(self) -> None:
+        self._move(Status.RUNNING, None, **new_lease())
+
+    def enqueue(
+        self, provider_uid: int, reason: Reason | None = None, due_at: datetime | None = None
+    ) -> None:
+        lane = lane_of(provider_uid, self.run.batch_id, self.run.direct)
+        self._move(
+            Status.QUEUED, reason, lane=lane, provider_uid=provider_uid, due_at=due_at or self.run.due_at
+        )
+
+    def wait(self, status: Status, reason: Reason | None) -> None:
+        self._move(status, reason)
+
+    def finish(
+        self, status: Status, reason: Reason, message: str | None = None, answer: str | None = None
+    ) -> None:
+        self._move(status, reason, finished_at=now(), message=message, answer=answer)
+
+    def fail(self, reason: Reason, message: str) -> None:
+        self.finish(Status.FAILED, reason, message)
+
+    def _move(self, status: Status, reason: Reason | None, **columns: Any) -> None:
+        self._changes |= _NOT_HELD | {"status": status, "reason": reason} | columns
+        self.status, self.lease_token = status, self._changes["lease_token"]
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        with transaction():
+            yield
+            self.flush()
+
+    def flush(self) -> None:
+        """Call inside a transaction. Raises LeaseLost."""
+        if not (self._changes or self._steps):
+            return
+        step_count = self._seen["seen_steps"] + len(self._steps)
+        changes = self._changes | {"step_count": step_count}
+        if self.status is Status.RUNNING:
+            changes["lease_until"] = lease_end()
+        if execute(_UPDATE_IF_UNCHANGED, changes | self._seen | {"run_id": self.run.id}).rowcount != 1:
+            raise LeaseLost
+        if self._steps:
+            execute(_INSERT_STEP, [step._asdict() | {"run_id": self.run.id} for step in self._steps])
+        for write in self._writes:
+            write()
+        if "status" in changes:
+            log.info(
+                "run %s: %s%s",
+                self.run.id,
+                self.status,
+                f" ({changes['reason']})" if changes["reason"] else "",
+            )
+        self._seen = {"seen_status": self.status, "seen_steps": step_count, "seen_token": self.lease_token}
+        self._changes, self._steps, self._writes, self.unbilled_tokens = {}, [], [], 0

@@ -1,0 +1,83 @@
+"""Tokens and cost by day, and the daily limits on them. Days are in UTC."""
+
+from datetime import UTC, datetime, time, timedelta
+from functools import cache
+from typing import Any
+
+from sqlalchemy import Insert, func, select
+from sqlalchemy.dialects import postgresql, sqlite
+
+from backend.clock import now
+from backend.db import execute, is_sqlite
+from backend.models import Usage
+from backend.providers.messages import Reply
+from backend.runs.conditions import Conditions
+from backend.runs.trace import RunTrace
+
+
+def cost_of(reply: Reply, configuration: Any) -> float | None:
+    tokens, prices = (
+        (reply.input_tokens, reply.output_tokens),
+        (configuration.input_price, configuration.output_price),
+    )
+    if None in (*tokens, *prices):
+        return None
+    return float(sum(count * price for count, price in zip(tokens, prices, strict=True)) / 1_000_000)
+
+
+def bill(trace: RunTrace, reply: Reply, cost: float | None, estimate: int) -> None:
+    counted = reply.input_tokens is not None and reply.output_tokens is not None
+    tokens_in, tokens_out = reply.input_tokens or 0, reply.output_tokens or 0
+    row = {
+        "day": now().date(),
+        "user_uid": trace.run.user_uid,
+        "configuration_uid": trace.run.configuration_uid,
+        "calls": 1,
+        "uncounted_calls": int(not counted),
+        "unpriced_calls": int(cost is None),
+        "input_tokens": tokens_in,
+        "output_tokens": tokens_out,
+        "budget_tokens": tokens_in + tokens_out if counted else estimate,
+        "cost": cost or 0.0,
+    }
+    trace.unbilled_tokens += row["budget_tokens"]
+    trace.also(lambda: execute(_adding_insert(is_sqlite()), row))
+
+
+def exhausted_budget(trace: RunTrace, conditions: Conditions) -> str | None:
+    """Says which daily limit has been reached, if one has."""
+    budgets = (
+        ("this person", conditions.user_token_limit, Usage.user_uid, trace.run.user_uid),
+        (
+            "this configuration",
+            conditions.configuration.daily_token_limit,
+            Usage.configuration_uid,
+            trace.run.configuration_uid,
+        ),
+    )
+    for whose, limit, column, uid in budgets:
+        if limit:
+            spent = execute(
+                select(func.sum(Usage.budget_tokens)).where(Usage.day == now().date(), column == uid)
+            )
+            if (spent.scalar() or 0) + trace.unbilled_tokens >= limit:
+                return f"The daily limit of {limit:,} tokens for {whose} is used up until midnight UTC."
+    return None
+
+
+def next_day() -> datetime:
+    return datetime.combine(now().date() + timedelta(days=1), time(), UTC)
+
+
+@cache
+def _adding_insert(for_sqlite: bool) -> Insert:
+    statement = sqlite.insert(Usage) if for_sqlite else postgresql.insert(Usage)
+    columns = Usage.__table__.columns
+    return statement.on_conflict_do_update(
+        index_elements=[column for column in columns if column.primary_key],
+        set_={
+            column.name: column + statement.excluded[column.name]
+            for column in columns
+            if not column.primary_key
+        },
+    )

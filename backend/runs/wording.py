@@ -1,0 +1,35 @@
+"""The words for drops and reasons that pages, downloads and the command line share."""
+
+from typing import assert_never
+
+from backend.models import DropReason, Reason
+from backend.runs.compose import Dropped
+
+REASON_NOTES = {
+    Reason.CUT_OFF: "The answer was cut off before the model had finished.",
+    Reason.NO_ANSWER: "The model gave no answer.",
+    Reason.ROUND_LIMIT: "The run reached its round limit, so this last answer was given without tools.",
+}
+
+
+def drop_label(reason: DropReason) -> str:
+    match reason:
+        case DropReason.DEACTIVATED:
+            return "Switched off"
+        case DropReason.GONE:
+            return "Deleted"
+        case _:
+            assert_never(reason)
+
+
+def drop_name(drop: Dropped) -> str:
+    return drop.name or f"{drop.kind.capitalize()} {drop.uid}"
+
+
+def drop_cause(drop: Dropped) -> str:
+    label = drop_label(drop.reason).lower()
+    return f"{label} by {drop.by}" if drop.by else f"{label}, or it never existed"
+
+
+def drop_line(drop: Dropped) -> str:
+    return f"{drop_name(drop)}: {drop_cause(drop)}"

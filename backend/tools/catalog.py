@@ -1,0 +1,48 @@
+"""Tools by name, as they stand now."""
+
+from collections.abc import Collection, Iterable
+from functools import partial
+from typing import Any
+
+from sqlalchemy import Select, bindparam, select
+
+from backend.db import execute
+from backend.models import ServerTool, ToolServer
+from backend.tools import builtin, sessions
+from backend.tools.sessions import Server
+from backend.tools.tool import Needs, Tool
+from backend.trust import DataClass
+
+_SERVER_TOOLS = select(
+    ServerTool,
+    ToolServer.data_class,
+    *(getattr(ToolServer, name).label(f"server_{name}") for name in Server._fields if name != "uid"),
+).join(ToolServer)
+_NAMED = _SERVER_TOOLS.where(ServerTool.name.in_(bindparam("names", expanding=True)))
+
+
+def find(names: Collection[str]) -> dict[str, Tool]:
+    found = dict(builtin.BY_NAME)
+    if remote := [name for name in names if name not in found]:
+        found |= {tool.name: tool for tool in _read(_NAMED, names=remote)}
+    return {name: found[name] for name in names if name in found}
+
+
+def choosable() -> list[Tool]:
+    return [*builtin.CHOOSABLE, *_read(_SERVER_TOOLS.order_by(ServerTool.name))]
+
+
+def server_classes(uids: Collection[int]) -> dict[int, DataClass]:
+    """A deleted server keeps its last class: its results cannot be taken out of a transcript."""
+    if not uids:
+        return {}
+    rows = execute(select(ToolServer.uid, ToolServer.data_class).where(ToolServer.uid.in_(uids)))
+    return {row.uid: row.data_class for row in rows}
+
+
+def _read(query: Select[Any], **values: object) -> Iterable[Tool]:
+    for row in execute(query, values).all():
+        server = Server._make(getattr(row, f"server_{name}") for name in Server._fields)
+        needs = Needs.NOTHING if row.read_only else Needs.APPROVAL
+        call = partial(sessions.call, server, row.remote_name)
+        yield Tool(row.name, row.description, row.schema, needs, call, server.uid, row.data_class)

@@ -1,0 +1,206 @@
+"""Registering MCP servers. Only `add_command` can name a program, and only the command line calls it."""
+
+import hashlib
+import os
+import re
+import shutil
+import sys
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, TextIO
+
+from pydantic import AfterValidator
+from sqlalchemy import select
+from sqlalchemy.orm import selectinload
+
+from backend import audit, vault
+from backend.actor import Actor
+from backend.clock import now
+from backend.db import Lock, db, release, transaction
+from backend.errors import Invalid, NotFound
+from backend.fields import Address, Credential, Fields, Values, apply, parse, parse_changes
+from backend.models import ServerTool, ToolServer
+from backend.text import clean, quoted, to_json
+from backend.tools import schemas, sessions
+from backend.trust import DataClass
+
+if TYPE_CHECKING:
+    import mcp
+
+LONGEST_TOOL_NAME = 64  # what OpenAI accepts
+
+
+def _prefix(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*([_-][A-Za-z0-9]+)*", name) or len(name) > 24:
+        raise ValueError(
+            "Use up to 24 letters, digits and single dashes. It becomes part of each tool's name."
+        )
+    return name
+
+
+class ServerFields(Fields):
+    name: Annotated[str, AfterValidator(_prefix)]
+    data_class: DataClass
+
+
+class AddressFields(ServerFields):
+    url: Address
+    token: Credential | None = None
+
+
+class ServerChanges(Fields):
+    data_class: DataClass
+    url: Address | None
+    token: Credential | None = None
+    read_only: list[str] | None = None
+
+
+_EXISTING = select(ToolServer).where(ToolServer.deleted_at.is_(None)).options(selectinload(ToolServer.tools))
+
+
+def every() -> Sequence[ToolServer]:
+    return db.session.scalars(_EXISTING.order_by(ToolServer.name)).all()
+
+
+def get(uid: int) -> ToolServer:
+    if server := db.session.scalar(_EXISTING.where(ToolServer.uid == uid)):
+        return server
+    raise NotFound("There is no such tool server.")
+
+
+def add_address(actor: Actor, values: Values) -> ToolServer:
+    fields = parse(AddressFields, values)
+    server = ToolServer(**fields.model_dump(exclude={"token"}), encrypted_secrets=_bearer(fields.token))
+    return _register(actor, server, [], None)
+
+
+def add_command(
+    actor: Actor,
+    values: Values,
+    command: Sequence[str],
+    environment: Mapping[str, str],
+    read_only: Sequence[str],
+) -> ToolServer:
+    fields = parse(ServerFields, values)
+    program = shutil.which(command[0])
+    if program is None:
+        raise Invalid({"command": f"There is no program “{command[0]}”."})
+    server = ToolServer(
+        **fields.model_dump(),
+        # Workers start it later, with another PATH and from another folder.
+        command=[os.path.abspath(program), *command[1:]],
+        directory=os.getcwd(),
+        encrypted_secrets=vault.encrypt(to_json(dict(environment))) if environment else None,
+    )
+    return _register(actor, server, read_only, sys.__stderr__)
+
+
+def update(actor: Actor, uid: int, changes: Values) -> ToolServer:
+    actor.require_admin()
+    with transaction(Lock.PROVIDERS):
+        server = get(uid)
+        fields = parse_changes(ServerChanges, server, changes)
+        if fields.data_class != server.data_class:
+            _audit(
+                actor, audit.Action.RECLASSIFIED, server, audit.change(server.data_class, fields.data_class)
+            )
+            server.data_class = fields.data_class
+        if server.url:
+            _move(actor, server, fields.url or server.url, fields.token, "token" in changes)
+        if fields.read_only is not None:
+            _mark_read_only(actor, server, fields.read_only)
+    return server
+
+
+def refresh(actor: Actor, uid: int) -> ToolServer:
+    """Read the server's tools again."""
+    actor.require_admin()
+    listed = _ask(get(uid), None)
+    with transaction(Lock.PROVIDERS):
+        server = get(uid)
+        before = {tool.name for tool in server.tools}
+        _store_tools(server, listed)
+        if differing := before ^ {tool.name for tool in server.tools}:
+            _audit(
+                actor, audit.Action.EDITED, server, f"tools added or removed: {', '.join(sorted(differing))}"
+            )
+    return server
+
+
+def delete(actor: Actor, uid: int) -> None:
+    actor.require_admin()
+    with transaction(Lock.PROVIDERS):
+        server = get(uid)
+        server.deleted_at, server.encrypted_secrets, server.tools = now(), None, []
+        _audit(actor, audit.Action.DELETED, server)
+
+
+def _register(
+    actor: Actor, server: ToolServer, read_only: Sequence[str], errors: TextIO | None
+) -> ToolServer:
+    actor.require_admin()
+    listed = _ask(server, errors)
+    with transaction(Lock.PROVIDERS):
+        if db.session.scalar(_EXISTING.where(ToolServer.name == server.name)):
+            raise Invalid({"name": "A tool server already has this name."})
+        _store_tools(server, listed)
+        db.session.add(server)
+        db.session.flush()
+        _audit(actor, audit.Action.CREATED, server, server.data_class)
+        _mark_read_only(actor, server, read_only)
+    return server
+
+
+def _ask(server: ToolServer, errors: TextIO | None) -> list["mcp.Tool"]:
+    target = sessions.Server._make(getattr(server, name) for name in sessions.Server._fields)
+    release()
+    return sessions.list_tools(target, errors)
+
+
+def _store_tools(server: ToolServer, listed: list["mcp.Tool"]) -> None:
+    known = {tool.name: tool for tool in server.tools}
+    tools = {}
+    for remote in listed:
+        if flaw := schemas.flaw(remote.input_schema):
+            raise Invalid({"server": f"Its tool “{clean(remote.name)}” cannot be used. {flaw}"})
+        name = _tool_name(server.name, remote.name)
+        tool = tools[name] = known.get(name) or ServerTool(name=name, remote_name=remote.name)
+        tool.description, tool.schema = remote.description or "", remote.input_schema
+        tool.hinted_read_only = bool(remote.annotations and remote.annotations.read_only_hint)
+    server.tools = list(tools.values())
+
+
+def _tool_name(prefix: str, remote_name: str) -> str:
+    """MCP allows names that model servers reject. A digest keeps the adapted ones distinct."""
+    name = f"{prefix}__{remote_name}"
+    plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    if plain == name and len(name) <= LONGEST_TOOL_NAME:
+        return name
+    return f"{plain[: LONGEST_TOOL_NAME - 7]}_{hashlib.sha256(clean(name).encode()).hexdigest()[:6]}"
+
+
+def _mark_read_only(actor: Actor, server: ToolServer, names: Sequence[str]) -> None:
+    if unknown := set(names) - {name for tool in server.tools for name in (tool.name, tool.remote_name)}:
+        offered = ", ".join(tool.remote_name for tool in server.tools)
+        raise Invalid({"read_only": f"The server has no tool {quoted(sorted(unknown))}. It has: {offered}."})
+    for tool in server.tools:
+        if apply(tool, {"read_only": tool.name in names or tool.remote_name in names}):
+            state = "is read-only" if tool.read_only else "needs approval"
+            _audit(actor, audit.Action.EDITED, server, f"{tool.name} {state}")
+
+
+def _move(actor: Actor, server: ToolServer, url: str, token: str | None, token_given: bool) -> None:
+    changed = apply(server, {"url": url})
+    if token_given:
+        changed += apply(server, {"encrypted_secrets": _bearer(token)})
+    elif changed and server.encrypted_secrets:
+        raise Invalid({"token": "The address has changed. Enter the token again."})
+    if changed:
+        _audit(actor, audit.Action.EDITED, server, audit.fields(changed))
+
+
+def _bearer(token: str | None) -> str | None:
+    return vault.encrypt(to_json({"Authorization": f"Bearer {token}"})) if token else None
+
+
+def _audit(actor: Actor, action: audit.Action, server: ToolServer, detail: str = "") -> None:
+    audit.record(actor, action, "tool_server", server.uid, server.name, detail)

@@ -1,0 +1,15 @@
+"""The entry point for gunicorn: `backend.wsgi:app`. Queued runs need `tellrun worker` beside it."""
+
+import atexit
+import logging
+
+from backend import logs
+from backend.app import create_app
+from backend.operations.background import Background
+
+logs.configure(logging.INFO)
+app = create_app()
+
+_background = Background(app, slots=0)
+_background.start()
+atexit.register(_background.stop)

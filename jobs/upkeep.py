@@ -1,0 +1,5 @@
+from backend.operations import retention
+
+
+def purge() -> None:
+    retention.purge()
