@@ -1,0 +1,73 @@
+"""/configurations."""
+
+from flask import request
+from sqlalchemy.orm import selectinload
+
+from backend import configurations
+from backend.actor import Actor
+from backend.api.endpoints import Listing, Paging, by_uid, endpoint, json_body
+from backend.fields import parse
+from backend.models import Configuration as Table
+from backend.reports.run_json import Shape
+from backend.runs import dispatch
+from backend.trust import DataClass
+
+
+class FallbackModel(Shape):
+    provider_uid: int
+    model: str
+
+
+class Configuration(Shape):
+    uid: int
+    name: str
+    provider_uid: int
+    model: str
+    system_prompt: str
+    system_prompt_class: DataClass | None
+    snippet_uids: list[int]
+    skill_uids: list[int]
+    tools: list[str]
+    second_approver: bool
+    context_window: int | None
+    max_rounds: int
+    max_output_tokens: int | None
+    temperature: float | None
+    fallbacks: list[FallbackModel]
+    input_price: float | None
+    output_price: float | None
+    daily_token_limit: int | None
+    version: int
+
+
+@endpoint("GET", "/configurations", Listing[Configuration], query=Paging)
+def index(actor: Actor) -> object:
+    """List."""
+    query = configurations.EXISTING.options(selectinload(Table.prompt))
+    return by_uid(query, Table.uid, parse(Paging, request.args.to_dict()))
+
+
+@endpoint("POST", "/configurations", Configuration, status=201, body=configurations.ConfigurationFields)
+def create(actor: Actor) -> object:
+    """Create."""
+    return configurations.create(actor, json_body())
+
+
+@endpoint("GET", "/configurations/<int:uid>", Configuration)
+def show(actor: Actor, uid: int) -> object:
+    """Read."""
+    return configurations.get(uid)
+
+
+@endpoint("PATCH", "/configurations/<int:uid>", Configuration, body=configurations.ConfigurationFields)
+def update(actor: Actor, uid: int) -> object:
+    """Edit."""
+    configuration = configurations.update(actor, uid, json_body())
+    dispatch.reconsider_budgets()
+    return configuration
+
+
+@endpoint("DELETE", "/configurations/<int:uid>")
+def delete(actor: Actor, uid: int) -> None:
+    """Delete. Its finished runs stay readable, and its unfinished ones fail."""
+    configurations.delete(actor, uid)

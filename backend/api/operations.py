@@ -1,0 +1,110 @@
+"""/settings, /status, /overview and /audit."""
+
+from datetime import UTC, date, datetime
+
+from flask import request
+
+from backend import installation
+from backend.actor import Actor
+from backend.api.endpoints import Listing, endpoint, json_body, listing
+from backend.fields import parse
+from backend.models import Enforcement, SourceKind, Status
+from backend.reports import audit_log, overview, status
+from backend.reports.run_json import Shape
+from backend.runs import dispatch
+
+
+class Settings(Shape):
+    queue_paused: bool
+    enforcement: Enforcement
+    retention_days: int | None
+
+
+class Worker(Shape):
+    name: str
+    slots: int
+    started_at: datetime
+
+
+class QueueStatus(Shape):
+    workers: list[Worker]
+    counts: dict[Status, int]
+    oldest_queued_since: datetime | None
+    queue_paused: bool
+    redis_reachable: bool
+
+
+class DayCounts(Shape):
+    day: date
+    runs: int
+    failures: int
+    with_drops: int
+
+
+class DroppedOften(Shape):
+    kind: SourceKind
+    uid: int
+    name: str | None
+    drops: int
+
+
+class Spending(Shape):
+    configuration_uid: int
+    calls: int
+    uncounted_calls: int
+    unpriced_calls: int
+    input_tokens: int | None
+    output_tokens: int | None
+    cost: float | None
+
+
+class Overview(Shape):
+    days: list[DayCounts]
+    most_dropped: list[DroppedOften]
+    spending: list[Spending]
+
+
+class AuditEntry(Shape):
+    id: int
+    at: datetime
+    actor: str
+    action: str
+    subject: str
+    subject_uid: int
+    subject_name: str
+    detail: str
+
+
+@endpoint("GET", "/settings", Settings)
+def settings(actor: Actor) -> object:
+    """Read the settings."""
+    actor.require_admin()
+    return installation.current()
+
+
+@endpoint("PATCH", "/settings", Settings, body=installation.InstallationFields)
+def change_settings(actor: Actor) -> object:
+    """Pause or resume the queue, or change enforcement or retention."""
+    changed = installation.update(actor, json_body())
+    dispatch.wake()
+    return changed
+
+
+@endpoint("GET", "/status", QueueStatus)
+def queue_status(actor: Actor) -> object:
+    """Workers, queue depth and the oldest waiting run."""
+    actor.require_admin()
+    return status.current()
+
+
+@endpoint("GET", "/overview", Overview, query=overview.Span)
+def figures(actor: Actor) -> object:
+    """Runs, failures, drops, tokens and cost of the last days, in UTC."""
+    return overview.of(actor, UTC, parse(overview.Span, request.args.to_dict()).days)
+
+
+@endpoint("GET", "/audit", Listing[AuditEntry], query=audit_log.AuditFilter)
+def audit(actor: Actor) -> object:
+    """The audit log, newest first."""
+    page = audit_log.page(actor, parse(audit_log.AuditFilter, request.args.to_dict()), UTC)
+    return listing(page.rows, page.next)

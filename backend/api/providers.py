@@ -1,0 +1,78 @@
+"""/providers and /tools."""
+
+from flask import request
+
+from backend.actor import Actor
+from backend.api.endpoints import Listing, Paging, by_uid, endpoint, json_body, listing
+from backend.fields import parse
+from backend.models import Provider as Table
+from backend.models import ProviderKind
+from backend.providers import connection, manage
+from backend.reports.run_json import Shape
+from backend.tools import catalog
+from backend.tools.tool import Needs
+from backend.trust import DataClass, Zone
+
+
+class Provider(Shape):
+    uid: int
+    name: str
+    kind: ProviderKind
+    preset: str | None
+    base_url: str | None
+    has_key: bool
+    zone: Zone
+    max_calls: int
+    timeout_seconds: int
+    version: int
+
+
+class Tool(Shape):
+    name: str
+    description: str
+    needs: Needs
+    data_class: DataClass | None
+
+
+@endpoint("GET", "/providers", Listing[Provider], query=Paging)
+def index(actor: Actor) -> object:
+    """List."""
+    actor.require_admin()
+    return by_uid(manage.EXISTING, Table.uid, parse(Paging, request.args.to_dict()))
+
+
+@endpoint("POST", "/providers", Provider, status=201, body=manage.ProviderFields)
+def create(actor: Actor) -> object:
+    """Create."""
+    return manage.create(actor, json_body())
+
+
+@endpoint("GET", "/providers/<int:uid>", Provider)
+def show(actor: Actor, uid: int) -> object:
+    """Read."""
+    actor.require_admin()
+    return manage.get(uid)
+
+
+@endpoint("PATCH", "/providers/<int:uid>", Provider, body=manage.ProviderFields)
+def update(actor: Actor, uid: int) -> object:
+    """Edit. A new address needs the key again."""
+    return manage.update(actor, uid, json_body())
+
+
+@endpoint("DELETE", "/providers/<int:uid>")
+def delete(actor: Actor, uid: int) -> None:
+    """Delete one that no configuration uses."""
+    manage.delete(actor, uid)
+
+
+@endpoint("POST", "/providers/<int:uid>/test", Listing[str])
+def test(actor: Actor, uid: int) -> object:
+    """Test the connection, and list the server's models."""
+    return listing(connection.list_models(actor, uid))
+
+
+@endpoint("GET", "/tools", Listing[Tool])
+def tools(actor: Actor) -> object:
+    """List the tools that a configuration can name."""
+    return listing(catalog.choosable())

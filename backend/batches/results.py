@@ -1,0 +1,56 @@
+"""A batch's results as a table, in the order of its rows."""
+
+from collections.abc import Iterator, Sequence
+
+from sqlalchemy import and_, select
+
+from backend.batches.control import rows_of
+from backend.db import execute
+from backend.models import Batch, BatchRow, Run
+from backend.runs.compose import stored_receipts
+from backend.runs.wording import REASON_NOTES, drop_line
+
+ROWS_PER_READ = 1_000
+ADDED_COLUMNS = ("answer", "status", "dropped sources", "run", "note")
+
+
+def table(batch: Batch, address: str) -> Iterator[Sequence[object]]:
+    """`address` is where this Tellrun is reached, for the links."""
+    return _rows(batch.id, batch.total, batch.columns, address)  # a download outlives the loaded batch
+
+
+def _rows(batch_id: int, total: int, columns: list[str], address: str) -> Iterator[Sequence[object]]:
+    taken = {column.casefold() for column in columns}
+    yield [*columns, *(f"{name} (Tellrun)" if name in taken else name for name in ADDED_COLUMNS)]
+    dropped: dict[str | None, str] = {None: ""}
+    query = (
+        select(
+            Run.id,
+            Run.status,
+            Run.reason,
+            Run.message,
+            Run.answer,
+            Run.composition,
+            Run.purged,
+            BatchRow.cells,
+        )
+        .outerjoin(BatchRow, and_(BatchRow.batch_id == Run.batch_id, BatchRow.number == Run.batch_row))
+        .where(rows_of(batch_id))
+        .order_by(Run.batch_row)
+    )
+    for first in range(1, total + 1, ROWS_PER_READ):
+        for run in execute(query.where(Run.batch_row.between(first, first + ROWS_PER_READ - 1))).all():
+            if run.composition not in dropped:
+                dropped[run.composition] = "; ".join(
+                    map(drop_line, stored_receipts([run.id])[run.id].dropped)
+                )
+            note = "Removed by retention." if run.purged else run.message or REASON_NOTES.get(run.reason, "")
+            cells = run.cells or [""] * len(columns)
+            yield [
+                *cells,
+                run.answer or "",
+                run.status,
+                dropped[run.composition],
+                f"{address.rstrip('/')}/runs/{run.id}",
+                note,
+            ]

@@ -1,0 +1,125 @@
+"""From an upload to queued runs. Everything is checked first, so a bad file queues nothing."""
+
+import secrets
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from sqlalchemy import insert, select
+
+from backend import limits
+from backend.actor import Actor
+from backend.batches import sheets
+from backend.batches.template import Template, field_names
+from backend.db import db, execute, transaction
+from backend.errors import Invalid
+from backend.fields import Values, parse
+from backend.models import Batch, BatchRow, Upload
+from backend.runs import dispatch, submit, window
+from backend.text import shorten
+
+ROWS_PER_STATEMENT = 2_000
+PREVIEWED_ROWS = 3
+
+
+@dataclass(frozen=True)
+class Plan:
+    request: submit.RunRequest
+    sheet: sheets.Sheet
+    template: Template
+
+
+@dataclass(frozen=True)
+class BatchPreview:
+    sheet: sheets.Sheet
+    prompts: list[str]
+    first_run: submit.Preview
+    tokens: int
+
+
+def read_sheet(content: bytes, prompt: str) -> sheets.Sheet:
+    return sheets.read(content, field_names(prompt))
+
+
+def plan(sheet: sheets.Sheet, values: Values) -> Plan:
+    request = parse(submit.RunRequest, values)
+    template = Template(request.prompt, sheet.columns)
+    lengths = [template.length(row) for row in sheet.rows]
+    if max(lengths) > limits.TEXT_CHARS:
+        number = lengths.index(max(lengths)) + 1
+        raise Invalid(
+            {"file": f"Row {number}'s prompt is over the limit of {limits.TEXT_CHARS:,} characters."}
+        )
+    if sum(lengths) > limits.BATCH_PROMPT_CHARS:
+        fix = "Move the text that every row shares into a snippet"
+        raise Invalid(
+            {"prompt": f"Together the prompts exceed {limits.BATCH_PROMPT_CHARS:,} characters. {fix}."}
+        )
+    for number, row in enumerate(sheet.rows, 1):
+        if not template.render(row).strip():
+            raise Invalid({"file": f"Row {number} would get an empty prompt. Fill it in or remove it."})
+    return Plan(request, sheet, template)
+
+
+def preview(actor: Actor, planned: Plan) -> BatchPreview:
+    rows = planned.sheet.rows
+    prompts = [planned.template.render(row) for row in rows[:PREVIEWED_ROWS]]
+    first = submit.preview(actor, planned.request.model_copy(update={"prompt": prompts[0]}))
+    shared = first.draft.window.total - first.draft.window.reserved - window.estimate(prompts[0])
+    tokens = sum(shared + window.estimate(planned.template.render(row)) for row in rows)
+    return BatchPreview(planned.sheet, prompts, first, tokens)
+
+
+def queue(actor: Actor, filename: str, planned: Plan, upload_token: str | None = None) -> Batch:
+    request, sheet = planned.request, planned.sheet
+    with transaction():
+        upload = kept_upload(actor, upload_token, lock=True) if upload_token else None
+        if upload and upload.batch_id:
+            return db.session.get_one(Batch, upload.batch_id)
+        submit.new_row(actor, request)  # refuses an unknown configuration before the batch refers to it
+        batch = Batch(
+            user_uid=actor.uid,
+            configuration_uid=request.configuration_uid,
+            filename=shorten(filename, limits.NAME_CHARS) or "sheet",
+            columns=sheet.columns,
+            prompt=request.prompt,
+            total=len(sheet.rows),
+        )
+        db.session.add(batch)
+        db.session.flush()
+        if upload:
+            upload.batch_id = batch.id
+        cells = ({"batch_id": batch.id, "number": n, "cells": row} for n, row in enumerate(sheet.rows, 1))
+        for chunk in _chunks(cells):
+            execute(insert(BatchRow), chunk)
+        prompts = (
+            {"batch_row": n, "prompt": planned.template.render(row)} for n, row in enumerate(sheet.rows, 1)
+        )
+        queue_rows(submit.new_row(actor, request, batch.id), prompts)
+    dispatch.wake()
+    return batch
+
+
+def queue_rows(shared: dict[str, Any], rows: Iterable[dict[str, Any]]) -> None:
+    for chunk in _chunks(shared | row for row in rows):
+        execute(submit.INSERT, chunk)
+
+
+def keep_upload(actor: Actor, filename: str, content: bytes) -> str:
+    token = secrets.token_hex(16)
+    with transaction():
+        db.session.add(Upload(token=token, user_uid=actor.uid, filename=filename, content=content))
+    return token
+
+
+def kept_upload(actor: Actor, token: str, lock: bool = False) -> Upload:
+    query = select(Upload).filter_by(token=token, user_uid=actor.uid)
+    if upload := db.session.scalar(query.with_for_update() if lock else query):
+        return upload
+    raise Invalid({"file": "Choose a file."})
+
+
+def _chunks(rows: Iterator[dict[str, Any]]) -> Iterator[list[dict[str, Any]]]:
+    while chunk := list(islice(rows, ROWS_PER_STATEMENT)):
+        yield chunk

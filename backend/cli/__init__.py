@@ -1,0 +1,40 @@
+"""The `tellrun` command. Each command imports what it needs when it runs, which keeps `--help` instant."""
+
+import sys
+
+import click
+
+from backend.cli import accounts, backups, batches, library, mcp, runs, serving
+from backend.cli.shared import printable
+from backend.errors import Invalid, TellrunError
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(package_name="tellrun")
+def tellrun() -> None:
+    """A back office for LLM agent runs that tells you what a run did not get.
+
+    \b
+    Examples:
+      tellrun serve --example
+      tellrun run -c "Support replies" --snippet "Tone of voice" "Where is order 417?"
+      tellrun snippet off "Tone of voice"
+    """
+
+
+for command in (
+    *(serving.serve, serving.worker, runs.run, runs.runs, batches.batch, library.snippet, library.skill),
+    *(accounts.user, accounts.token, mcp.mcp, backups.backup, backups.restore),
+):
+    tellrun.add_command(command)
+
+
+def main() -> None:
+    try:
+        tellrun(prog_name="tellrun")
+    except TellrunError as error:
+        click.echo(f"Error: {printable(error.message)}", err=True)
+        sys.exit(2 if isinstance(error, Invalid) else 1)
+    except OSError as error:
+        click.echo(f"Error: {error.filename or 'System'}: {error.strerror or error}.", err=True)
+        sys.exit(1)

@@ -1,0 +1,122 @@
+"""`batch`."""
+
+import sys
+import time
+from pathlib import Path
+
+import click
+
+from backend import limits
+from backend.cli.shared import open_app, request_of, request_options, say
+
+POLL_SECONDS = 0.5
+
+
+@click.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("-p", "--prompt", required=True, help="With {{column}} fields.")
+@request_options
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="A .csv or .xlsx file for the results.",
+)
+@click.option("--preview", is_flag=True, help="Show the columns and the first prompts, and queue nothing.")
+@click.option("--no-wait", is_flag=True, help="Queue it, and print its id.")
+def batch(
+    file: Path,
+    prompt: str,
+    configuration: str | None,
+    snippets: tuple[str, ...],
+    skills: tuple[str, ...],
+    acting_as: str | None,
+    output: Path | None,
+    preview: bool,
+    no_wait: bool,
+) -> None:
+    """Queue one run for each row of a CSV, TSV or XLSX file.
+
+    A running `tellrun serve` or `tellrun worker` executes them. Without --output, the results go to
+    standard output as CSV.
+
+    Exit codes: 0 all rows completed, 1 some did not, 2 bad input, 3 some wait for a person.
+
+    \b
+    Example:
+      tellrun batch orders.xlsx -p "Reply to {{Customer}}: {{Note}}" -o replies.xlsx
+    """
+    from backend.batches import submit
+
+    if output and (not output.parent.is_dir() or output.resolve() == file.resolve()):
+        raise click.BadParameter(
+            "Name a file in an existing folder, other than the input.", param_hint="--output"
+        )
+    actor = open_app(acting_as)
+    with file.open("rb") as opened:
+        sheet = submit.read_sheet(opened.read(limits.UPLOAD_BYTES + 1), prompt)
+    planned = submit.plan(sheet, request_of(prompt, configuration, snippets, skills))
+    for note in sheet.notes:
+        say(note, err=True)
+    if preview:
+        shown = submit.preview(actor, planned)
+        say(
+            f"Columns: {', '.join(sheet.columns)}\nRows: {len(sheet.rows):,}\nEstimated input tokens: "
+            f"{shown.tokens:,}"
+        )
+        say("\n" + "\n\n".join(shown.prompts))
+        return
+    queued = submit.queue(actor, file.name, planned)
+    if no_wait:
+        say(str(queued.id))
+        return
+    exit_code = _follow(queued.id, queued.total)
+    _write_results(queued.id, output)
+    sys.exit(exit_code)
+
+
+def _follow(batch_id: int, total: int) -> int:
+    from backend.accounts.passwords import public_address
+    from backend.batches import progress
+    from backend.db import release
+    from backend.models import Status
+    from backend.reports import status
+    from backend.runs.wording import drop_line
+
+    say(
+        f"Batch {batch_id}: {public_address()}/batches/{batch_id} (it goes on if you stop watching)", err=True
+    )
+    if not status.live_workers():
+        say("No worker is running. The rows start when `tellrun serve` or `tellrun worker` does.", err=True)
+    with click.progressbar(length=total, show_pos=True, file=sys.stderr) as bar:
+        while True:
+            counts = progress.counts([batch_id])[batch_id]
+            release()
+            bar.update(counts.finished - bar.pos)
+            if not counts.by_status[Status.QUEUED] + counts.by_status[Status.RUNNING]:
+                break
+            time.sleep(POLL_SECONDS)
+    say(
+        ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.by_status.items() if count),
+        err=True,
+    )
+    for group in progress.groups(batch_id):
+        for drop in group.receipt.dropped:
+            say(f"Dropped from {group.count:,} of {total:,} rows: {drop_line(drop)}", err=True)
+    return 3 if counts.unfinished else int(counts.by_status[Status.COMPLETED] < total)
+
+
+def _write_results(batch_id: int, output: Path | None) -> None:
+    from backend import spreadsheets
+    from backend.accounts.passwords import public_address
+    from backend.actor import COMMAND_LINE
+    from backend.batches import control, results
+
+    rows = results.table(control.get(COMMAND_LINE, batch_id), public_address())
+    if output and output.suffix.lower() == ".xlsx":
+        output.write_bytes(spreadsheets.as_xlsx(rows))
+    elif not output and sys.stdout.isatty():
+        say("".join(spreadsheets.as_csv(rows)))
+    else:
+        with click.open_file(output or "-", "wb") as target:
+            target.writelines(chunk.encode() for chunk in spreadsheets.as_csv(rows))

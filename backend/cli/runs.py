@@ -1,0 +1,177 @@
+"""`run` and `runs`."""
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from backend import limits
+from backend.cli.shared import open_app, request_of, request_options, say, say_table
+
+if TYPE_CHECKING:
+    from backend.reports.run_story import Story
+
+EXIT_CODES = {"failed": 1, "waiting_for_approval": 3, "waiting_for_input": 3, "cancelled": 4}
+EXIT_DROPPED = 5
+STATUSES = (
+    "queued",
+    "running",
+    "waiting_for_approval",
+    "waiting_for_input",
+    "completed",
+    "failed",
+    "cancelled",
+)
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, as the API gives it.")
+run_id_argument = click.argument("run_id", metavar="ID", type=click.IntRange(0, limits.UID))
+
+
+@click.command()
+@click.argument("prompt", required=False)
+@request_options
+@click.option("--queue", is_flag=True, help="Queue it for a worker, and print its id.")
+@click.option("--strict", is_flag=True, help=f"Exit with {EXIT_DROPPED} if a forced source was dropped.")
+@json_option
+def run(
+    prompt: str | None,
+    configuration: str | None,
+    snippets: tuple[str, ...],
+    skills: tuple[str, ...],
+    acting_as: str | None,
+    queue: bool,
+    strict: bool,
+    as_json: bool,
+) -> None:
+    """Run a prompt, from the argument or standard input.
+
+    The answer goes to standard output, and dropped sources to standard error.
+    Exit codes: 0 completed, 1 failed, 2 bad input, 3 waiting for a person, 4 cancelled.
+
+    \b
+    Examples:
+      tellrun run -c "Support replies" --snippet "Tone of voice" "Where is order 417?"
+      tellrun run -c 1 --skill refund-policy --json < complaint.txt
+    """
+    from backend.reports import run_story
+    from backend.runs import submit
+
+    if prompt is None and sys.stdin.isatty():
+        raise click.UsageError("Give the prompt as an argument, or on standard input.")
+    if prompt in (None, "-"):
+        prompt = _standard_input()
+    actor = open_app(acting_as)
+    request = request_of(prompt or "", configuration, snippets, skills)
+    story = run_story.load(
+        actor, submit.queue(actor, request) if queue else submit.send(actor, request, wait=True)
+    )
+    _say_notes(story)
+    if as_json:
+        _say_json(story)
+    elif queue or story.run.answer:
+        say(str(story.run.id) if queue else story.run.answer or "")
+    sys.exit(EXIT_CODES.get(story.run.status, EXIT_DROPPED if strict and story.receipt.dropped else 0))
+
+
+@click.group()
+def runs() -> None:
+    """List, show and cancel runs.
+
+    \b
+    Examples:
+      tellrun runs list --has-drops
+      tellrun runs show 12 --json
+    """
+
+
+@runs.command("list")
+@click.option("--status", type=click.Choice(STATUSES))
+@click.option("--has-drops", is_flag=True, help="Only runs that went without a forced source.")
+@click.option("--limit", type=click.IntRange(1, 200), default=20)
+@json_option
+def list_runs(status: str | None, has_drops: bool, limit: int, as_json: bool) -> None:
+    """List the newest runs. With --json, one run to a line."""
+    from datetime import UTC
+
+    from backend.fields import parse
+    from backend.reports import run_list, run_story
+    from backend.text import shorten
+
+    wanted = parse(run_list.RunFilter, {"status": status, "has_drops": has_drops, "limit": limit})
+    rows = run_list.page(open_app(), wanted, UTC).rows
+    if as_json:
+        for story in run_story.load_many([row.id for row in rows]):
+            _say_json(story)
+        return
+    lines = [
+        (
+            row.id,
+            row.status,
+            f"{row.created_at.astimezone():%F %R}",
+            row.person,
+            row.drop_count,
+            shorten(row.prompt, 50),
+        )
+        for row in rows
+    ]
+    say_table([("ID", "STATUS", "CREATED", "PERSON", "DROPS", "PROMPT"), *lines])
+
+
+@runs.command()
+@run_id_argument
+@json_option
+def show(run_id: int, as_json: bool) -> None:
+    """Show a run's status, receipt and answer."""
+    from backend.reports import run_story
+    from backend.runs.wording import drop_line
+
+    story = run_story.load(open_app(), run_id)
+    if as_json:
+        return _say_json(story)
+    found = story.run
+    say(f"Run {found.id}: {found.status}{f' ({found.reason})' if found.reason else ''}")
+    say(f"By {found.user.name} with {found.configuration.name}, {found.created_at.astimezone():%F %R}")
+    for source in story.receipt.injected:
+        say(f"Injected: {source.name} ({source.kind} {source.uid}, revision {source.revision})")
+    for drop in story.receipt.dropped:
+        say(f"Dropped: {drop_line(drop)}")
+    return say(f"\n{found.answer or found.message or ''}".rstrip())
+
+
+@runs.command()
+@run_id_argument
+def cancel(run_id: int) -> None:
+    """Cancel a run that has not finished."""
+    from backend.runs import cancel as cancelling
+
+    cancelling.cancel(open_app(), run_id)
+    say(f"Run {run_id} is cancelled.")
+
+
+def _standard_input() -> str:
+    from backend.text import decode, unix_lines
+
+    return unix_lines(decode(sys.stdin.buffer.read(4 * limits.TEXT_CHARS + 4)) or "")
+
+
+def _say_notes(story: "Story") -> None:
+    from backend.accounts.passwords import public_address
+    from backend.runs.wording import REASON_NOTES, drop_line
+
+    for drop in story.receipt.dropped:
+        say(f"Dropped: {drop_line(drop)}", err=True)
+    if story.pending:
+        say(
+            f"The run is {story.run.status.replace('_', ' ')}: {public_address()}/runs/{story.run.id}",
+            err=True,
+        )
+    elif note := story.run.message or (story.run.reason and REASON_NOTES.get(story.run.reason)):
+        say(f"Run {story.run.id}: {note}", err=True)
+
+
+def _say_json(story: "Story") -> None:
+    import json
+
+    from backend.reports import run_json
+
+    click.echo(json.dumps(run_json.of_story(story).model_dump(mode="json", by_alias=True)))

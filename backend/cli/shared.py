@@ -1,0 +1,103 @@
+"""What several commands need."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from backend.errors import Conflict, NotFound
+
+if TYPE_CHECKING:
+    from flask import Flask
+
+    from backend.actor import Actor
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """A model's answer must not be able to steer the terminal."""
+    return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+def say(text: str, err: bool = False) -> None:
+    click.echo(printable(text), err=err)
+
+
+def say_table(rows: Iterable[Sequence[object]]) -> None:
+    cells = [[" ".join(str(cell).split()) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        say("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def open_app(acting_as: str | None = None) -> "Actor":
+    """Open the database for the rest of this command, and say who is acting."""
+    import logging
+
+    from backend import logs
+    from backend.accounts import people
+    from backend.actor import COMMAND_LINE, Actor
+    from backend.app import create_app
+    from backend.tools import sessions
+
+    logs.configure(logging.WARNING)
+    app: Flask = create_app(serve_http=False)
+    context = click.get_current_context()
+    context.with_resource(app.app_context())
+    context.call_on_close(sessions.close_all)
+    return Actor.of(people.named(acting_as)) if acting_as else COMMAND_LINE
+
+
+def request_options(command: Command) -> Command:
+    options = (
+        click.option(
+            "-c", "--configuration", metavar="NAME|UID", help="May be left out if there is only one."
+        ),
+        click.option(
+            "--snippet", "snippets", multiple=True, metavar="NAME|UID", help="Force a snippet. Repeatable."
+        ),
+        click.option(
+            "--skill", "skills", multiple=True, metavar="NAME|UID", help="Force a skill. Repeatable."
+        ),
+        click.option(
+            "--as", "acting_as", metavar="USER", help="Whose work this is, if not the command line's."
+        ),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def request_of(
+    prompt: str, configuration: str | None, snippets: Sequence[str], skills: Sequence[str]
+) -> dict[str, Any]:
+    from backend.library import search
+    from backend.models import SourceKind
+
+    return {
+        "prompt": prompt,
+        "configuration_uid": _configuration_uid(configuration),
+        "snippet_uids": [search.uid_for(SourceKind.SNIPPET, name) for name in snippets],
+        "skill_uids": [search.uid_for(SourceKind.SKILL, name) for name in skills],
+    }
+
+
+def _configuration_uid(wanted: str | None) -> int:
+    from backend import configurations
+
+    every = configurations.every()
+    matches = [
+        found
+        for found in every
+        if wanted is None or wanted.casefold() in (str(found.uid), found.name.casefold())
+    ]
+    if len(matches) == 1:
+        return matches[0].uid
+    known = ", ".join(f"“{found.name}” ({found.uid})" for found in matches or every) or "none yet"
+    if matches:
+        raise Conflict(f"Choose a configuration with -c: {known}.")
+    raise NotFound(f"There is no such configuration. Known: {known}.")

@@ -1,0 +1,1 @@
+"""Running an installation: its schema, its background threads, retention and backups."""

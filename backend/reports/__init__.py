@@ -1,0 +1,1 @@
+"""Questions about runs. Everything here only reads."""

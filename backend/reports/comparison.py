@@ -1,0 +1,117 @@
+"""Why did these two runs differ? The causes, most likely first."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from backend.db import db
+from backend.library.lookup import Key
+from backend.models import StepKind, SystemPrompt
+from backend.reports import difference
+from backend.reports.difference import Piece
+from backend.reports.run_story import Story
+from backend.runs.wording import drop_cause, drop_name
+from backend.text import to_json
+
+ABSENT = "not asked for"
+
+
+@dataclass(frozen=True)
+class Cause:
+    kind: str
+    subject: str
+    a: str = ""
+    b: str = ""
+    differences: dict[str, list[Piece]] = field(default_factory=dict)
+
+
+def causes(a: Story, b: Story) -> list[Cause]:
+    if not (a.run.started_at and b.run.started_at):
+        return []
+    return [*_sources(a, b), *_texts(a, b), *_circumstances(a, b)]
+
+
+def _sources(a: Story, b: Story) -> Iterator[Cause]:
+    fates_a, fates_b = _fates(a), _fates(b)
+    for key, (name, _, _) in (fates_a | fates_b).items():
+        _, fate_a, old = fates_a.get(key, (name, ABSENT, None))
+        _, fate_b, new = fates_b.get(key, (name, ABSENT, None))
+        if fate_a != fate_b:
+            readable = old and new and not (a.run.purged or b.run.purged)
+            yield Cause(
+                key[0],
+                name,
+                fate_a,
+                fate_b,
+                difference.between_revisions(key[1], old or 0, new or 0) if readable else {},
+            )
+    order_a, order_b = (
+        [line for line in story.receipt.injected if (line.kind, line.uid) in fates_a.keys() & fates_b.keys()]
+        for story in (a, b)
+    )
+    uids_a, uids_b = [line.uid for line in order_a], [line.uid for line in order_b]
+    if uids_a != uids_b and sorted(uids_a) == sorted(uids_b):
+        yield Cause(
+            "order",
+            "Order of sources",
+            ", ".join(line.name for line in order_a),
+            ", ".join(line.name for line in order_b),
+        )
+
+
+def _fates(story: Story) -> dict[Key, tuple[str, str, int | None]]:
+    withheld = {
+        source["uid"] for step in story.of_kind(StepKind.WITHHELD) for source in step.facts["sources"]
+    }
+    fates: dict[Key, tuple[str, str, int | None]] = {}
+    for line in story.receipt.injected:
+        later = ", later withheld" if line.uid in withheld else ""
+        fates[line.kind, line.uid] = (line.name, f"revision {line.revision}{later}", line.revision)
+    for drop in story.receipt.dropped:
+        fates[drop.kind, drop.uid] = (drop_name(drop), f"dropped: {drop_cause(drop)}", None)
+    return fates
+
+
+def _texts(a: Story, b: Story) -> Iterator[Cause]:
+    pairs = {"System prompt": (_system_prompt(a), _system_prompt(b))}
+    if not (a.run.purged or b.run.purged):
+        pairs["Prompt"] = (a.run.prompt, b.run.prompt)
+    for subject, (old, new) in pairs.items():
+        if old != new:
+            yield Cause("text", subject, differences={"Text": difference.between(old, new)})
+
+
+def _system_prompt(story: Story) -> str:
+    return db.session.get_one(
+        SystemPrompt, story.of_kind(StepKind.COMPOSED)[0].facts["system_prompt_uid"]
+    ).text
+
+
+def _circumstances(a: Story, b: Story) -> Iterator[Cause]:
+    facts_a, facts_b = _facts(a), _facts(b)
+    for subject in facts_a:
+        if facts_a[subject] != facts_b[subject]:
+            yield Cause("setting", subject, facts_a[subject] or "none", facts_b[subject] or "none")
+
+
+def _facts(story: Story) -> dict[str, str]:
+    sends = [step.facts for step in story.of_kind(StepKind.MODEL)]
+    decided = [
+        call for step in story.of_kind(StepKind.DECISION) for call in (step.content or {}).get("calls", [])
+    ]
+    return {
+        "Configuration": story.of_kind(StepKind.COMPOSED)[0].facts["configuration"],
+        "Model": ", ".join(dict.fromkeys(f"{send['model']} at {send['provider']}" for send in sends)),
+        "Options": "; ".join(
+            f"{name} {value}" for send in sends[:1] for name, value in send["options"].items()
+        ),
+        "Tools offered": ", ".join(sends[0]["tools"]) if sends else "",
+        "Edited tool arguments": "; ".join(
+            f"{c['tool']} {to_json(c['edited'])}" for c in decided if "edited" in c
+        ),
+        "Denied calls": ", ".join(
+            call["tool"] for call in decided if not call["approve"] and not call["happened"]
+        ),
+        "Answers given": "; ".join(
+            to_json(step.content["values"]) for step in story.of_kind(StepKind.INPUT) if step.content
+        ),
+    }

@@ -1,0 +1,159 @@
+"""A run as JSON, for the API and for `--json`."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from backend.models import DropReason, Reason, SourceKind, Status, StepKind
+from backend.providers.messages import Message
+from backend.reports.run_story import Story
+from backend.runs.submit import Preview
+from backend.runs.transcript import Step
+from backend.trust import DataClass, Zone
+
+
+class Shape(BaseModel):
+    model_config = ConfigDict(from_attributes=True, defer_build=True)
+
+
+class InjectedSource(Shape):
+    kind: SourceKind
+    uid: int
+    name: str
+    revision: int
+    data_class: DataClass | None
+    forced: bool
+    changed_from: int | None = Field(
+        description="The revision at queueing, if it was edited before the start."
+    )
+
+
+class DroppedSource(Shape):
+    kind: SourceKind
+    uid: int
+    name: str | None
+    reason: DropReason
+    by: str | None
+    at: datetime | None
+
+
+class RunStep(Shape):
+    model_config = ConfigDict(extra="allow")
+
+    kind: StepKind
+    position: int
+    at: datetime
+    sent: bool = Field(description="Whether text left, or may have left, for a provider.")
+
+
+class PendingCall(Shape):
+    key: str
+    tool: str
+    arguments: dict[str, Any]
+    outcome_unknown: bool
+
+
+class Pending(Shape):
+    digest: str
+    calls: list[PendingCall]
+    answer_schema: dict[str, Any] | None = Field(None, alias="schema", exclude_if=lambda value: value is None)
+
+
+class Run(Shape):
+    id: str
+    status: Status
+    reason: Reason | None
+    message: str | None = Field(description="Why it failed or was cancelled, in words.")
+    person: str
+    configuration_uid: int
+    prompt: str
+    answer: str | None
+    partial: str | None = Field(description="The answer so far, while it is being generated.")
+    injected: list[InjectedSource]
+    dropped: list[DroppedSource]
+    steps: list[RunStep]
+    pending: Pending | None
+    input_tokens: int | None
+    output_tokens: int | None
+    cost: float | None
+    rerun_of: str | None
+    batch_id: str | None
+    purged: bool
+    created_at: datetime
+    due_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+
+class SentCall(Shape):
+    id: str
+    tool: str
+    arguments: dict[str, Any]
+
+
+class SentMessage(Shape):
+    role: str
+    text: str
+    calls: list[SentCall]
+    call_id: str
+
+
+class CeilingVerdict(Shape):
+    allowed: bool
+    data_class: DataClass | None
+    zone: Zone
+    message: str
+
+
+class RunPreview(Shape):
+    injected: list[InjectedSource]
+    dropped: list[DroppedSource]
+    messages: list[SentMessage]
+    verdict: CeilingVerdict
+    tools: list[str]
+    estimated_tokens: int
+    fits: bool
+
+
+def of_story(story: Story) -> Run:
+    run = story.run
+    derived = {
+        **{name: getattr(run, name) and str(getattr(run, name)) for name in ("id", "rerun_of", "batch_id")},
+        **{name: story.total(name) for name in ("input_tokens", "output_tokens", "cost")},
+        **story.receipt._asdict(),
+        "person": run.user.name,
+        "steps": [_step(step) for step in story.steps],
+        "pending": story.pending,
+    }
+    return Run.model_validate(
+        {name: getattr(run, name) for name in Run.model_fields if name not in derived} | derived
+    )
+
+
+def of_preview(preview: Preview) -> RunPreview:
+    draft = preview.draft
+    return RunPreview.model_validate(
+        {
+            "injected": preview.augmentation.injected,
+            "dropped": preview.augmentation.dropped,
+            "messages": draft.request.messages,
+            "verdict": draft.ruling.verdict,
+            "tools": list(draft.tools),
+            "estimated_tokens": draft.window.total,
+            "fits": not draft.window.overflows,
+        }
+    )
+
+
+def of_messages(messages: list[Message]) -> list[SentMessage]:
+    return [SentMessage.model_validate(message) for message in messages]
+
+
+def _step(step: Step) -> dict[str, Any]:
+    content = {name: value for name, value in (step.content or {}).items() if name != "extras"}
+    return (
+        step.facts
+        | content
+        | {"kind": step.kind, "position": step.position, "at": step.at, "sent": bool(step.destination)}
+    )

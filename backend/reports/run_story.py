@@ -1,0 +1,158 @@
+"""All that there is to say about a run. The page, the playground, the API and the command show this."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from sqlalchemy import select
+from sqlalchemy.orm import joinedload
+
+from backend import installation
+from backend.actor import Actor
+from backend.batches.control import rows_of
+from backend.clock import now
+from backend.db import db
+from backend.errors import NotFound
+from backend.library import lookup
+from backend.models import WAITING, Batch, DropReason, ProviderKind, Reason, Run, Status, StepKind
+from backend.providers.messages import Message
+from backend.queue.connection import queues
+from backend.reports import status as statuses
+from backend.runs import access, prompt
+from backend.runs.compose import Dropped, Receipt, stored_augmentation, stored_receipts
+from backend.runs.transcript import Step, Transcript, stored_steps
+
+
+class Wait(NamedTuple):
+    """Why a queued run has not started."""
+
+    code: str
+    message: str
+    until: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Story:
+    run: Run
+    receipt: Receipt
+    steps: list[Step]
+
+    def of_kind(self, *kinds: StepKind) -> list[Step]:
+        return [step for step in self.steps if step.kind in kinds]
+
+    @property
+    def pending(self) -> dict[str, Any] | None:
+        return self.of_kind(StepKind.PAUSED)[-1].content if self.run.status in WAITING else None
+
+    @property
+    def refusal(self) -> Step | None:
+        """The ceiling's last refusal, while it is the reason that the run still waits."""
+        events = self.of_kind(StepKind.REFUSED, StepKind.DECISION, StepKind.INPUT)
+        return events[-1] if self.pending and events and events[-1].kind is StepKind.REFUSED else None
+
+    @property
+    def last_send(self) -> dict[str, Any] | None:
+        sends = [
+            step.facts for step in self.steps if "model" in step.facts and step.kind is not StepKind.SKIPPED
+        ]
+        return self.run.in_flight["facts"] if self.run.in_flight else sends[-1] if sends else None
+
+    @property
+    def is_echo(self) -> bool:
+        kind = self.last_send["provider_kind"] if self.last_send else self.run.configuration.provider.kind
+        return bool(kind == ProviderKind.ECHO)
+
+    def total(self, fact: str) -> float | None:
+        """Summed over the model's replies. If one of them is unknown, so is the sum."""
+        values = [step.facts[fact] for step in self.of_kind(StepKind.MODEL)]
+        return sum(values) if values and None not in values else None
+
+    @cached_property
+    def sources_now(self) -> dict[lookup.Key, lookup.Record]:
+        keys = [(line.kind, line.uid) for lines in self.receipt for line in lines]
+        keys += [(kind, uid) for kind, uid, _ in self.run.forced]
+        return {record.key: record for record in lookup.read(keys)}
+
+    @cached_property
+    def still_off(self) -> list[lookup.Record]:
+        return still_off(self.receipt.dropped)
+
+    @property
+    def version(self) -> str:
+        """Changes whenever the page would."""
+        wait = self.wait.code if self.wait else ""
+        return f"{self.run.status}.{self.run.step_count}.{len(self.run.partial or '')}.{wait}"
+
+    @cached_property
+    def wait(self) -> Wait | None:
+        return _why_waiting(self.run) if self.run.status is Status.QUEUED else None
+
+
+def still_off(dropped: Sequence[Dropped]) -> list[lookup.Record]:
+    """The dropped sources that an admin could switch back on."""
+    keys = dict.fromkeys((drop.kind, drop.uid) for drop in dropped if drop.reason is DropReason.DEACTIVATED)
+    return [record for record in lookup.read(list(keys)) if not record.active and not record.deleted_at]
+
+
+def load(actor: Actor, run_id: int) -> Story:
+    stories = load_many([run_id])
+    access.get(actor, run_id)  # second, because it then finds the run already loaded
+    return stories[0]
+
+
+def load_many(run_ids: Sequence[int]) -> list[Story]:
+    """The caller has checked who may see these."""
+    query = (
+        select(Run).where(Run.id.in_(run_ids)).options(joinedload(Run.user), joinedload(Run.configuration))
+    )
+    runs = {run.id: run for run in db.session.scalars(query.execution_options(populate_existing=True))}
+    steps, receipts = stored_steps(run_ids), stored_receipts(run_ids)
+    # A run may move on between these reads. Its row says how much of what follows belongs to it.
+    return [
+        Story(run, receipts[run.id] if run.started_at else Receipt([], []), steps[run.id][: run.step_count])
+        for run in (runs[run_id] for run_id in run_ids if run_id in runs)
+    ]
+
+
+def messages_sent(story: Story, position: int) -> list[Message]:
+    """The messages of the send that the step at this position records."""
+    step = next((step for step in story.steps if step.position == position), None)
+    if step is None or step.destination is None or story.run.purged:
+        raise NotFound("This step sent nothing, or retention has removed what it sent.")
+    transcript = Transcript.of(story.steps[:position])
+    augmentation = stored_augmentation(story.run.id, transcript.composed or {})
+    turns = transcript.turns[step.facts["pruned_turns"] :]
+    return prompt.messages(
+        story.run.prompt, augmentation, turns, step.destination["withheld"], step.facts["provider_uid"]
+    )
+
+
+def why_batch_waits(batch_id: int) -> Wait | None:
+    """Only what the batch's own page does not already show."""
+    run = db.session.scalar(select(Run).where(rows_of(batch_id), Run.status == Status.QUEUED).limit(1))
+    wait = _why_waiting(run) if run else None
+    return wait if wait and wait.code not in ("batch_paused", "queue_paused", "in_line") else None
+
+
+def _why_waiting(run: Run) -> Wait:
+    if run.due_at > now():
+        if run.reason is Reason.RETRY_WAIT:
+            return Wait("retry_wait", "The provider asked for a pause. The next attempt is due", run.due_at)
+        if run.reason is Reason.OVER_BUDGET:
+            return Wait("over_budget", "A daily token limit is used up. The run goes on", run.due_at)
+        return Wait("not_before", "This run is set to start", run.due_at)
+    if not run.direct and installation.current().queue_paused:
+        return Wait("queue_paused", "An admin has paused the queue.")
+    if run.batch_id and db.session.get_one(Batch, run.batch_id).paused:
+        return Wait("batch_paused", "Its batch is paused.")
+    if not queues().reachable():
+        return Wait(
+            "redis_down", "Workers cannot be reached, because Redis is down. The run starts when it is back."
+        )
+    if not statuses.live_workers():
+        return Wait(
+            "no_worker", "No worker is running. The run starts when `tellrun serve` or `tellrun worker` does."
+        )
+    return Wait("in_line", "It is waiting for its turn with a worker and the provider.")

@@ -1,0 +1,40 @@
+"""The pages. A view reads a form, calls one function and renders. Every page works without htmx."""
+
+from flask import Flask
+
+from backend.settings import Settings
+from backend.web import (
+    account,
+    agent_run,
+    approvals,
+    batches,
+    configurations,
+    display,
+    guard,
+    library,
+    operations,
+    overview,
+    people,
+    pickers,
+    playground,
+    problems,
+    providers,
+    sign_in,
+    skill_transfer,
+    source_history,
+    tool_servers,
+)
+
+SUBJECTS = (
+    *(account, agent_run, approvals, batches, configurations, library, operations, overview, people),
+    *(pickers, playground, providers, sign_in, skill_transfer, source_history, tool_servers),
+)
+
+
+def init_app(app: Flask, settings: Settings) -> None:
+    guard.init_app(app, settings)
+    sign_in.init_app(app, settings)
+    display.init_app(app)
+    problems.init_app(app)
+    for subject in SUBJECTS:
+        app.register_blueprint(subject.blueprint)

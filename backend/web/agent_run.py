@@ -1,0 +1,98 @@
+"""The run list and a run's pages."""
+
+from flask import Blueprint, Response, render_template, request, url_for
+
+from backend import configurations
+from backend.accounts import people
+from backend.db import db
+from backend.errors import Invalid
+from backend.fields import Fields, Uid
+from backend.library import search, sources
+from backend.models import Source, SourceKind
+from backend.reports import comparison, run_list, run_story
+from backend.runs import cancel, submit
+from backend.web.display import viewer_zone
+from backend.web.forms import from_query, go, go_back, submission_key
+from backend.web.guard import actor
+
+blueprint = Blueprint("agent_run", __name__, url_prefix="/runs")
+blueprint.add_app_template_global(run_story.messages_sent)
+
+SOURCES_OFFERED = 100
+
+
+class Pair(Fields):
+    a: Uid
+    b: Uid
+
+
+@blueprint.get("")
+def index() -> str:
+    wanted = from_query(run_list.RunFilter)
+    chosen = wanted.source or wanted.awaiting
+    return render_template(
+        "agent_run/index.html",
+        wanted=wanted,
+        period=wanted.period(viewer_zone()),
+        page=run_list.page(actor(), wanted, viewer_zone()),
+        configurations=configurations.every(),
+        people=people.everyone() if actor().sees_every_run else [],
+        source=db.session.get(Source, chosen) if chosen else None,
+        sources={kind: search.by_name(search.matching(kind), SOURCES_OFFERED) for kind in SourceKind},
+    )
+
+
+@blueprint.get("/new")
+def new() -> Response:
+    return go(url_for("playground.show"))
+
+
+@blueprint.get("/<int:run_id>")
+def show(run_id: int) -> str:
+    return render_template("agent_run/show.html", story=run_story.load(actor(), run_id))
+
+
+@blueprint.get("/<int:run_id>/live")
+def live(run_id: int) -> Response | str:
+    story = run_story.load(actor(), run_id)
+    if story.version == request.args.get("version"):
+        return Response(status=204)
+    return render_template("agent_run/_run.html", story=story, embedded="embedded" in request.args)
+
+
+@blueprint.get("/<int:run_id>/steps/<int:position>")
+def messages(run_id: int, position: int) -> str:
+    story = run_story.load(actor(), run_id)
+    sent = run_story.messages_sent(story, position)
+    return render_template("agent_run/messages.html", story=story, step=story.steps[position], messages=sent)
+
+
+@blueprint.post("/<int:run_id>/cancel")
+def cancel_run(run_id: int) -> Response:
+    cancel.cancel(actor(), run_id)
+    return go_back(url_for(".show", run_id=run_id))
+
+
+@blueprint.post("/<int:run_id>/again")
+def again(run_id: int) -> Response:
+    if "switch_on" in request.form:
+        for record in run_story.load(actor(), run_id).still_off:
+            sources.switch(actor(), record.kind, [record.uid], True)
+    return go(url_for(".show", run_id=submit.again(actor(), run_id, submission_key(run_id))))
+
+
+@blueprint.get("/compare")
+def compare() -> Response | str:
+    if ticked := request.args.getlist("ticked"):
+        if len(ticked) != 2:
+            raise Invalid({"Runs": "Tick exactly two to compare them."})
+        return go(url_for(".compare", a=ticked[1], b=ticked[0]))
+    if not request.args:
+        return go(url_for(".index"), "Tick two runs to compare them.")
+    pair = from_query(Pair)
+    a, b = run_story.load(actor(), pair.a), run_story.load(actor(), pair.b)
+    version = f"{a.version}/{b.version}"
+    if version == request.args.get("version"):
+        return Response(status=204)
+    template = "agent_run/_comparison.html" if "version" in request.args else "agent_run/compare.html"
+    return render_template(template, a=a, b=b, version=version, causes=comparison.causes(a, b))

@@ -1,0 +1,83 @@
+"""The pages of configurations."""
+
+from flask import Blueprint, Response, render_template, request, url_for
+
+from backend import configurations
+from backend.configurations import ConfigurationFields
+from backend.library import lookup
+from backend.providers import manage as providers
+from backend.runs import dispatch, submit
+from backend.tools import catalog
+from backend.web.forms import Form, go, saving
+from backend.web.guard import actor, admin_only
+
+blueprint = Blueprint("configurations", __name__, url_prefix="/configurations")
+
+
+@blueprint.get("")
+def index() -> str:
+    return render_template("configurations/index.html", configurations=configurations.every())
+
+
+@blueprint.get("/<int:uid>")
+def show(uid: int) -> str:
+    configuration = configurations.get(uid)
+    return render_template(
+        "configurations/show.html",
+        configuration=configuration,
+        sources=lookup.read(lookup.keys_of(configuration.snippet_uids, configuration.skill_uids)),
+        draft=submit.preview(actor(), {"configuration_uid": uid, "prompt": "…"}).draft,
+        providers={provider.uid: provider for provider in providers.every()},
+    )
+
+
+@blueprint.route("/new", methods=["GET", "POST"])
+@admin_only
+def new() -> Response:
+    model = request.args.get("model")
+    form = _form(None, provider_uid=request.args.get("provider"), model=model, name=model)
+    if saving():
+        with form.catching():
+            configuration = configurations.create(actor(), form.values)
+            return go(url_for(".show", uid=configuration.uid), f"“{configuration.name}” is saved.")
+    return _editor(form, None)
+
+
+@blueprint.route("/<int:uid>/edit", methods=["GET", "POST"])
+@admin_only
+def edit(uid: int) -> Response:
+    form = _form(configurations.get(uid))
+    if saving():
+        with form.catching():
+            configuration = configurations.update(actor(), uid, form.values)
+            dispatch.reconsider_budgets()
+            return go(url_for(".show", uid=uid), f"“{configuration.name}” is saved.")
+    return _editor(form, configurations.get(uid))
+
+
+@blueprint.post("/<int:uid>/delete")
+@admin_only
+def delete(uid: int) -> Response:
+    configurations.delete(actor(), uid)
+    return go(url_for(".index"), "The configuration is deleted.")
+
+
+def _form(stored: object, **given: object) -> Form:
+    form = Form.of(ConfigurationFields, stored, **given)
+    if request.method == "POST":
+        pairs = zip(
+            request.form.getlist("fallback_provider"), request.form.getlist("fallback_model"), strict=False
+        )
+        form.values["fallbacks"] = [
+            {"provider_uid": uid, "model": model} for uid, model in pairs if uid or model
+        ]
+    return form
+
+
+def _editor(form: Form, configuration: object) -> Response:
+    return form.render(
+        "configurations/edit.html",
+        configuration=configuration,
+        providers=providers.every(),
+        tools=catalog.choosable(),
+    )

@@ -1,0 +1,157 @@
+"""What templates may use: filters, shared values, and the viewer's time zone."""
+
+import secrets
+from datetime import UTC, datetime, timedelta, tzinfo
+from functools import cache, lru_cache
+from importlib.metadata import version
+from typing import Any
+from urllib.parse import unquote, urlencode
+from zoneinfo import ZoneInfo
+
+from flask import Flask, g, request
+from flask_login import current_user
+from markdown_it import MarkdownIt
+from markupsafe import Markup
+
+from backend import installation, limits, settings
+from backend.clock import now
+from backend.models import Enforcement, Role, Status
+from backend.reports import run_list
+from backend.runs import resume, wording
+from backend.text import plural, to_json
+from backend.trust import DataClass, Zone
+
+MARKDOWN_CHARS = 200_000
+
+
+def init_app(app: Flask) -> None:
+    app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
+    filters = (when, at, duration, markdown, number, money, words, plural, pretty, row_ranges)
+    app.jinja_env.filters |= {function.__name__: function for function in filters}
+    app.jinja_env.globals.update(
+        DataClass=DataClass,
+        Role=Role,
+        Status=Status,
+        Zone=Zone,
+        limits=limits,
+        wording=wording,
+        verb_for=resume.verb_for,
+        frame=frame,
+        me=lambda: current_user.actor,
+        once=lambda: secrets.token_hex(8),
+        here=lambda: request.full_path.rstrip("?"),
+        with_query=with_query,
+        viewer_zone=viewer_zone,
+    )
+
+
+def frame() -> dict[str, Any]:
+    """What the frame around every page shows."""
+    configured = settings.current()
+    shown = {
+        "htmx_url": configured.htmx_url,
+        "htmx_integrity": settings.HTMX_INTEGRITY,
+        "release": _release(),
+    }
+    if g.get("bare") or not current_user.is_authenticated:
+        return shown
+    current = installation.current()
+    waiting = len(run_list.waiting_for(current_user.actor))
+    return shown | {
+        "signed_in": True,
+        "observing": current.enforcement is Enforcement.OBSERVE,
+        "queue_paused": current.queue_paused,
+        "waiting": f"{waiting - 1}+" if waiting == run_list.MOST_COUNTED else waiting,
+    }
+
+
+@cache
+def _release() -> str:
+    return version("tellrun")
+
+
+def viewer_zone() -> tzinfo:
+    """Our script leaves the browser's zone in a cookie."""
+    return _zone(request.cookies.get("zone", ""))
+
+
+@lru_cache(maxsize=64)
+def _zone(name: str) -> tzinfo:
+    try:
+        return ZoneInfo(unquote(name))
+    except (KeyError, ValueError, OSError):
+        return UTC
+
+
+def when(moment: datetime, seconds: bool = False) -> Markup:
+    return _time(moment, "{clock}", "{day}, {clock}", seconds)
+
+
+def at(moment: datetime) -> Markup:
+    return _time(moment, "at {clock}", "on {day} at {clock}", False)
+
+
+def _time(moment: datetime, today: str, otherwise: str, seconds: bool) -> Markup:
+    local, current = moment.astimezone(viewer_zone()), now().astimezone(viewer_zone())
+    day = f"{local.day} {local:%b}" + ("" if local.year == current.year else f" {local.year}")
+    clock = f"{local:%H:%M:%S}" if seconds else f"{local:%H:%M}"
+    shown = (today if local.date() == current.date() else otherwise).format(day=day, clock=clock)
+    return Markup('<time datetime="{}" title="{}">{}</time>').format(
+        moment.isoformat(), f"{local:%F %T %Z}", shown
+    )
+
+
+def duration(span: timedelta | float) -> str:
+    seconds = span.total_seconds() if isinstance(span, timedelta) else span
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    if seconds < 90:
+        return f"{seconds:.{1 if seconds < 10 else 0}f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5_400 else f"{seconds / 3_600:.1f} h"
+
+
+# No raw HTML, and no images: loading one would let an answer send text to any address.
+_MARKDOWN = MarkdownIt("js-default", {"breaks": True}).disable("image")
+
+
+def markdown(text: str) -> Markup:
+    if len(text) > MARKDOWN_CHARS:
+        return Markup("<pre>{}</pre>").format(text)
+    # The parser aligns table columns with inline styles, which the content policy forbids.
+    return Markup(_MARKDOWN.render(text).replace(' style="text-align:', ' class="align-'))
+
+
+def number(value: float | None) -> str:
+    return "unknown" if value is None else f"{value:,.0f}"
+
+
+def money(value: float | None) -> str:
+    return (
+        "unknown"
+        if value is None
+        else f"{value:,.{2 if value >= 1 or not value else 4 if value >= 0.001 else 6}f}"
+    )
+
+
+def words(name: str) -> str:
+    return name.replace("_", " ").capitalize()
+
+
+def pretty(value: object) -> str:
+    return to_json(value, indent=2)
+
+
+def row_ranges(ranges: list[tuple[int, int]], most: int = 8) -> str:
+    shown = ", ".join(
+        f"{first:,}" if first == last else f"{first:,}–{last:,}" for first, last in ranges[:most]
+    )
+    noun = "Row" if ranges[0][0] == ranges[-1][1] else "Rows"
+    return f"{noun} {shown}" + (" and others" if len(ranges) > most else "")
+
+
+def with_query(**changes: object) -> str:
+    """This page's address with some of its query changed. None removes a value."""
+    query = {
+        name: value for name, value in (request.args.to_dict() | changes).items() if value not in (None, "")
+    }
+    return f"{request.path}?{urlencode(query)}".rstrip("?")

@@ -1,0 +1,118 @@
+"""The pages of snippets and skills."""
+
+from typing import Annotated
+
+from flask import Blueprint, Response, flash, render_template, request, url_for
+from pydantic import Field
+
+from backend.fields import Fields, Line, Uid, parse
+from backend.library import search, sources
+from backend.models import SourceKind
+from backend.reports import difference, impact
+from backend.text import plural
+from backend.web.forms import Form, from_query, go, go_back, is_htmx, text
+from backend.web.guard import actor, admin_only
+
+blueprint = Blueprint("library", __name__, url_prefix="/<kind:kind>")
+
+PER_PAGE = 50
+
+
+class Search(Fields):
+    q: Line = ""
+    tag: Line = ""
+    active: bool | None = None
+    page: Annotated[int, Field(ge=1, le=10**6)] = 1
+
+
+class Switch(Fields):
+    uids: list[Uid]
+    active: bool
+
+
+@blueprint.get("")
+def index(kind: SourceKind) -> str:
+    wanted = from_query(Search)
+    rows = search.by_name(
+        search.matching(kind, wanted.q, wanted.tag, wanted.active), PER_PAGE + 1, (wanted.page - 1) * PER_PAGE
+    )
+    return render_template(
+        "library/index.html",
+        kind=kind,
+        wanted=wanted,
+        rows=rows[:PER_PAGE],
+        has_more=len(rows) > PER_PAGE,
+        tags=search.tags_in_use(kind),
+    )
+
+
+@blueprint.get("/<int:uid>")
+def show(kind: SourceKind, uid: int) -> str:
+    source = sources.get(kind, uid)
+    return render_template(
+        "library/show.html", source=source, impact=actor().is_admin and impact.of_source(source)
+    )
+
+
+@blueprint.route("/new", methods=["GET", "POST"])
+@admin_only
+def new(kind: SourceKind) -> Response:
+    form = _form(kind)
+    if request.method == "POST":
+        with form.catching():
+            source = sources.create(actor(), kind, form.without("active"))
+            return go(
+                url_for(".show", kind=kind, uid=source.uid), f"“{source.name}” is saved and switched on."
+            )
+    return form.render("library/edit.html", kind=kind, source=None)
+
+
+@blueprint.route("/<int:uid>/edit", methods=["GET", "POST"])
+@admin_only
+def edit(kind: SourceKind, uid: int) -> Response:
+    form = _form(kind, sources.get(kind, uid))
+    if request.method == "POST":
+        with form.catching():
+            source = sources.update(actor(), kind, uid, form.without("active"))
+            return go(
+                url_for(".show", kind=kind, uid=uid),
+                f"Saved. “{source.name}” is at revision {source.revision}.",
+            )
+    source, clash = sources.get(kind, uid), None
+    if form.status == 409:
+        clash = difference.between(source.text, form.values["text"])
+        form.values["version"] = source.version  # having seen the other edit, they may now save over it
+    return form.render(
+        "library/edit.html", kind=kind, source=source, impact=impact.of_source(source), clash=clash
+    )
+
+
+@blueprint.post("/switch")
+@admin_only
+def switch(kind: SourceKind) -> Response | str:
+    asked = parse(Switch, {"uids": request.form.getlist("uids"), "active": text("active")})
+    switched = sources.switch(actor(), kind, asked.uids, asked.active)
+    names = f"“{switched[0].name}” is" if len(switched) == 1 else f"{plural(len(switched), kind)} are"
+    undo = (
+        {"kind": kind.value, "uid": asked.uids[0], "active": not asked.active} if len(switched) == 1 else None
+    )
+    flash({"text": f"{names} switched {'on' if asked.active else 'off'}.", "undo": undo}, "switch")  # type: ignore[arg-type]
+    if is_htmx() and undo:
+        return render_template("library/_switched.html", source=switched[0])
+    return go_back(url_for(".index", kind=kind))
+
+
+@blueprint.route("/<int:uid>/delete", methods=["GET", "POST"])
+@admin_only
+def delete(kind: SourceKind, uid: int) -> Response | str:
+    if request.method == "POST":
+        return go(url_for(".index", kind=kind), f"“{sources.delete(actor(), kind, uid).name}” is deleted.")
+    source = sources.get(kind, uid)
+    return render_template("library/delete.html", source=source, impact=impact.of_source(source))
+
+
+def _form(kind: SourceKind, stored: object = None) -> Form:
+    form = Form.of(sources.FIELDS[kind], stored)
+    if request.method == "POST":
+        form.values["tags"] = [tag.strip() for tag in text("tags").split(",") if tag.strip()]
+    return form

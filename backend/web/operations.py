@@ -1,0 +1,82 @@
+"""Operators' pages: health, status, settings and the audit log."""
+
+from flask import Blueprint, Response, render_template, request, url_for
+from sqlalchemy.exc import SQLAlchemyError
+
+from backend import audit, installation
+from backend.db import db
+from backend.fields import parse
+from backend.installation import InstallationFields
+from backend.operations import retention
+from backend.queue.connection import queues
+from backend.reports import audit_log, status
+from backend.runs import dispatch
+from backend.spreadsheets import download
+from backend.web.display import viewer_zone
+from backend.web.forms import Form, from_query, go, go_back, text
+from backend.web.guard import actor, admin_only, public
+
+blueprint = Blueprint("operations", __name__)
+
+
+@blueprint.get("/healthz")
+@public
+def health() -> tuple[dict[str, object], int]:
+    """Without Redis or workers this process still serves, so only a lost database makes it unhealthy."""
+    try:
+        workers = len(status.live_workers())
+    except SQLAlchemyError:
+        return {"status": "down", "database": False}, 503
+    redis = queues().reachable()
+    return {
+        "status": "ok" if redis and workers else "degraded",
+        "database": True,
+        "redis": redis,
+        "workers": workers,
+    }, 200
+
+
+@blueprint.get("/status")
+@admin_only
+def queue_status() -> str:
+    template = "operations/_status.html" if "live" in request.args else "operations/status.html"
+    return render_template(
+        template, status=status.current(), database=db.engine.dialect.name, has_redis=bool(queues().redis_url)
+    )
+
+
+@blueprint.post("/status/queue")
+@admin_only
+def pause_queue() -> Response:
+    paused = installation.update(actor(), {"queue_paused": text("paused")}).queue_paused
+    dispatch.wake()
+    return go_back(
+        url_for(".queue_status"), "The queue is paused." if paused else "The queue is running again."
+    )
+
+
+@blueprint.route("/settings", methods=["GET", "POST"])
+@admin_only
+def settings() -> Response:
+    form, removal = Form.of(InstallationFields, installation.current()), None
+    if request.method == "POST":
+        with form.catching():
+            days = parse(InstallationFields, form.values).retention_days
+            if days in (None, installation.current().retention_days) or text("confirmed") == str(days):
+                installation.update(actor(), form.without("queue_paused"))
+                return go(url_for(".settings"), "The settings are saved.")
+            removal = retention.preview(days or 0)
+    return form.render("operations/settings.html", removal=removal)
+
+
+@blueprint.get("/audit")
+@blueprint.get("/audit.<any(csv):extension>")
+@admin_only
+def audit_trail(extension: str | None = None) -> Response | str:
+    wanted = from_query(audit_log.AuditFilter)
+    if extension:
+        return download(audit_log.table(actor(), wanted, viewer_zone()), "audit", extension)
+    page = audit_log.page(actor(), wanted, viewer_zone())
+    return render_template(
+        "operations/audit.html", wanted=wanted, page=page, actions=audit.Action, subjects=audit.SUBJECTS
+    )

@@ -1,0 +1,73 @@
+"""Every error, as the one who asked can read it: JSON, a notice in a live page, or a page of its own."""
+
+import logging
+from urllib.parse import urlsplit
+
+from flask import Flask, Response, current_app, g, render_template, request, url_for
+from flask_wtf.csrf import CSRFError
+from sqlalchemy.exc import InterfaceError, OperationalError, TimeoutError
+from werkzeug.exceptions import HTTPException, MethodNotAllowed
+
+from backend import limits
+from backend.errors import TellrunError
+from backend.web.forms import go, is_htmx
+
+log = logging.getLogger(__name__)
+
+_TITLES = {403: "Not allowed", 404: "Not found", 409: "That cannot be done now", 413: "Too large"}
+_MESSAGES = {
+    401: "Your sign-in has ended.",
+    404: "There is nothing at this address.",
+    413: f"This is over the limit: {limits.UPLOAD_BYTES // limits.MB} MB for a file, "
+    f"{limits.REQUEST_BYTES // limits.MB} MB for any other request.",
+}
+
+
+def init_app(app: Flask) -> None:
+    app.register_error_handler(Exception, _answer)
+
+
+def _answer(error: Exception) -> Response:
+    problem = _explain(error)
+    if request.path.startswith("/api/"):
+        response: Response = current_app.extensions["api_error"](problem)
+    elif is_htmx():
+        notice = render_template("_problem.html", problem=problem, sign_in=_sign_in_address())
+        response = Response(notice, problem.status, {"HX-Retarget": "#notices", "HX-Reswap": "innerHTML"})
+    elif problem.status == 401:
+        response = go(_sign_in_address())
+    else:
+        g.bare = problem.status >= 500  # the frame reads the database, which may be the trouble
+        title = _TITLES.get(problem.status, "Something went wrong" if g.bare else "That did not work")
+        response = Response(render_template("problem.html", problem=problem, title=title), problem.status)
+    if isinstance(error, MethodNotAllowed):
+        response.allow.update(error.valid_methods or ())
+    return response
+
+
+def _explain(error: Exception) -> TellrunError:
+    if isinstance(error, TellrunError):
+        return error
+    if isinstance(error, CSRFError):
+        return _problem(
+            400, "stale_form", "This form is from an earlier sign-in. Go back, reload it and try again."
+        )
+    if isinstance(error, HTTPException) and error.code:
+        code = error.name.lower().replace(" ", "_")
+        return _problem(error.code, code, _MESSAGES.get(error.code, error.description or error.name))
+    log.exception("%s %s failed", request.method, request.url_rule)
+    if isinstance(error, OperationalError | InterfaceError | TimeoutError):
+        return _problem(503, "database_down", "The database does not answer. Try again in a moment.")
+    return _problem(500, "internal_error", "Tellrun met an error of its own. Its log has the details.")
+
+
+def _problem(status: int, code: str, message: str) -> TellrunError:
+    problem = TellrunError(message, code)
+    problem.status = status
+    return problem
+
+
+def _sign_in_address() -> str:
+    """It leads back to the page that the person was on, never to a fragment or a form's target."""
+    page = urlsplit(request.url if request.method == "GET" and not is_htmx() else request.referrer or "/")
+    return url_for("sign_in.form", next=f"{page.path}?{page.query}".rstrip("?"))

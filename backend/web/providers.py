@@ -1,0 +1,71 @@
+"""The pages of providers."""
+
+from flask import Blueprint, Response, flash, render_template, request, url_for
+
+from backend.errors import Unreachable
+from backend.models import ProviderKind
+from backend.providers import connection, manage
+from backend.providers.presets import PRESETS
+from backend.reports import impact
+from backend.text import plural
+from backend.web.forms import Form, go
+from backend.web.guard import actor, admin_only
+
+blueprint = Blueprint("providers", __name__, url_prefix="/providers")
+
+
+@blueprint.get("")
+@admin_only
+def index() -> str:
+    return render_template("providers/index.html", providers=manage.every(), presets=PRESETS)
+
+
+@blueprint.route("/new", methods=["GET", "POST"])
+@admin_only
+def new() -> Response:
+    key = request.args.get("preset", "") if request.args.get("preset") in PRESETS else "other"
+    preset = PRESETS[key]
+    given = {"kind": preset.kind, "base_url": preset.base_url, "zone": preset.zone, "preset": key}
+    form = Form.of(manage.ProviderFields, name=preset.label if key != "other" else "", **given)
+    if request.method == "POST":
+        with form.catching():
+            return test(manage.create(actor(), form.values).uid)
+    return form.render("providers/edit.html", provider=None, is_echo=preset.kind is ProviderKind.ECHO)
+
+
+@blueprint.route("/<int:uid>", methods=["GET", "POST"])
+@admin_only
+def edit(uid: int) -> Response:
+    form = Form.of(manage.ProviderFields, manage.get(uid))
+    if request.method == "POST":
+        with form.catching():
+            keeps_key = not form.values["api_key"] and "remove_key" not in request.form
+            provider = manage.update(actor(), uid, form.without("api_key") if keeps_key else form.values)
+            return go(url_for(".edit", uid=uid), f"“{provider.name}” is saved.")
+    provider = manage.get(uid)
+    return form.render(
+        "providers/edit.html",
+        provider=provider,
+        is_echo=provider.kind is ProviderKind.ECHO,
+        impact=impact.of_provider(uid),
+        used_by=manage.configurations_using(uid),
+    )
+
+
+@blueprint.post("/<int:uid>/test")
+@admin_only
+def test(uid: int) -> Response:
+    try:
+        models = connection.list_models(actor(), uid)
+    except Unreachable as problem:
+        flash(problem.message, "error")
+    else:
+        flash(f"Connected. The server lists {plural(len(models), 'model')}.")
+    return go(url_for(".edit", uid=uid))
+
+
+@blueprint.post("/<int:uid>/delete")
+@admin_only
+def delete(uid: int) -> Response:
+    manage.delete(actor(), uid)
+    return go(url_for(".index"), "The provider is deleted, and its key with it.")

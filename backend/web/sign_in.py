@@ -1,0 +1,125 @@
+"""Signing in and out, one-time links, and single sign-on."""
+
+from typing import Any
+
+from flask import Blueprint, Flask, Response, current_app, request, session, url_for
+from flask_login import logout_user
+from limits import RateLimitItemPerMinute
+from limits.storage import MemoryStorage
+from limits.strategies import FixedWindowRateLimiter
+
+from backend.accounts import passwords, people, sso
+from backend.errors import Forbidden, NotFound, Unreachable
+from backend.settings import Settings
+from backend.web import guard
+from backend.web.forms import Form, go, go_back, text
+
+blueprint = Blueprint("sign_in", __name__)
+
+LOCKOUT_MINUTES = 15
+# The wide limits stop guessing at scale, without letting one stranger lock a colleague out.
+NARROW = RateLimitItemPerMinute(10, LOCKOUT_MINUTES)
+WIDE = RateLimitItemPerMinute(100, LOCKOUT_MINUTES)
+
+
+def init_app(app: Flask, settings: Settings) -> None:
+    app.extensions["sign_in_limiter"] = FixedWindowRateLimiter(MemoryStorage())
+    if settings.oidc_issuer:
+        from authlib.integrations.flask_client import OAuth
+
+        registry: Any = OAuth(app)
+        app.extensions["sso"] = registry.register(
+            "sso",
+            client_id=settings.oidc_client_id,
+            client_secret=settings.oidc_client_secret,
+            server_metadata_url=f"{settings.oidc_issuer.rstrip('/')}/.well-known/openid-configuration",
+            client_kwargs={
+                "scope": "openid email profile",
+                "code_challenge_method": "S256",
+                "default_timeout": 10,
+            },
+        )
+
+
+@blueprint.route("/sign-in", methods=["GET", "POST"])
+@guard.public
+def form() -> Response:
+    shown = Form({"name": text("name")})
+    if request.method == "POST":
+        limiter, address = current_app.extensions["sign_in_limiter"], request.remote_addr
+        name = " ".join(text("name").split()).casefold()[:200]
+        counters = ((NARROW, address, name), (WIDE, "address", address), (WIDE, "name", name))
+        if not all(limiter.test(*counter) for counter in counters) or not limiter.hit(*counters[0]):
+            shown.message, shown.status = f"Too many attempts. Try again in {LOCKOUT_MINUTES} minutes.", 429
+        elif user := passwords.check(name, text("password")):
+            limiter.clear(*counters[0])
+            guard.sign_in(user)
+            return go_back("/")
+        else:
+            for counter in counters[1:]:
+                limiter.hit(*counter)
+            shown.message, shown.status = "This name and password do not match.", 422
+    return shown.render(
+        "sign_in/form.html", has_sso="sso" in current_app.extensions, has_admin=people.has_admin()
+    )
+
+
+@blueprint.post("/sign-out")
+def sign_out() -> Response:
+    logout_user()
+    session.clear()
+    return go(url_for(".form"))
+
+
+@blueprint.route("/welcome/<token>", methods=["GET", "POST"])
+@guard.public
+def welcome(token: str) -> Response:
+    link = passwords.open_link(token)
+    shown = Form({"name": text("name"), "password": ""})
+    if request.method == "POST":
+        with shown.catching():
+            guard.sign_in(passwords.redeem(token, text("name"), text("password")))
+            return go("/")
+    return shown.render("sign_in/welcome.html", user=link.user, shortest=passwords.SHORTEST)
+
+
+@blueprint.get("/sign-in/sso")
+@guard.public
+def start_sso() -> Any:
+    session["after_sso"] = guard.local_path(request.args.get("next"))
+    return _ask_provider(lambda provider: provider.authorize_redirect(url_for(".finish_sso", _external=True)))
+
+
+@blueprint.get("/sign-in/sso/callback")
+@guard.public
+def finish_sso() -> Response:
+    guard.sign_in(sso.admit(_ask_provider(_claims)))
+    return go(session.pop("after_sso", "/"))
+
+
+def _claims(provider: Any) -> dict[str, Any]:
+    token = provider.authorize_access_token()
+    claims = dict(token["userinfo"])
+    if "email" not in claims:  # a provider may keep the address out of the ID token
+        details = provider.userinfo(token=token)
+        claims = (dict(details) if details["sub"] == claims["sub"] else {}) | claims
+    return claims
+
+
+def _ask_provider(question: Any) -> Any:
+    from authlib.common.errors import AuthlibBaseError
+    from joserfc.errors import JoseError
+    from requests import RequestException
+
+    if "sso" not in current_app.extensions:
+        raise NotFound("Single sign-on is not set up here.")
+    try:
+        return question(current_app.extensions["sso"])
+    except RequestException:
+        raise Unreachable(
+            "The identity provider cannot be reached. Try again, or sign in with a password."
+        ) from None
+    except (AuthlibBaseError, JoseError, KeyError):
+        raise Forbidden(
+            "The identity provider did not confirm this sign-in. Start again from the sign-in page."
+        ) from None

@@ -1,0 +1,73 @@
+"""A source's past: its revisions, and where its text went."""
+
+from flask import Blueprint, Response, render_template, request, url_for
+
+from backend.errors import NotFound
+from backend.fields import Fields, Uid
+from backend.library import search, sources
+from backend.models import SourceKind
+from backend.reports import destinations, difference
+from backend.spreadsheets import download
+from backend.web.display import viewer_zone
+from backend.web.forms import from_query, go
+from backend.web.guard import actor, admin_only
+
+blueprint = Blueprint("source_history", __name__, url_prefix="/<kind:kind>/<int:uid>")
+
+
+class Pair(Fields):
+    old: Uid | None = None
+    new: Uid | None = None
+
+
+@blueprint.get("/revisions")
+def revisions(kind: SourceKind, uid: int) -> str:
+    source, pair = sources.get(kind, uid), from_query(Pair)
+    new = sources.revision(kind, uid, pair.new or source.revision).number
+    old = sources.revision(kind, uid, pair.old or max(new - 1, 1)).number
+    differences = difference.between_revisions(uid, old, new)
+    return render_template(
+        "library/revisions.html",
+        source=source,
+        history=search.history(uid),
+        old=old,
+        new=new,
+        differences=differences,
+    )
+
+
+@blueprint.get("/revisions/<int:number>")
+def revision(kind: SourceKind, uid: int, number: int) -> str:
+    found, path = sources.revision(kind, uid, number), request.args.get("file")
+    if path and path not in found.file_paths:
+        raise NotFound("This revision has no such file.")
+    return render_template("library/revision.html", source=sources.get(kind, uid), revision=found, path=path)
+
+
+@blueprint.post("/revisions/<int:number>/restore")
+@admin_only
+def restore(kind: SourceKind, uid: int, number: int) -> Response:
+    source = sources.restore(actor(), kind, uid, number)
+    return go(
+        url_for("library.show", kind=kind, uid=uid),
+        f"Revision {number} is restored, as revision {source.revision}.",
+    )
+
+
+@blueprint.get("/destinations")
+@blueprint.get("/destinations.<any(csv):extension>")
+@admin_only
+def destinations_of(kind: SourceKind, uid: int, extension: str | None = None) -> Response | str:
+    source, period = sources.get(kind, uid), from_query(destinations.DestinationFilter).period(viewer_zone())
+    found = destinations.of_source(actor(), source, period)
+    if extension:
+        return download(list(destinations.table(source, found)), f"{kind}-{uid}-destinations", extension)
+    return render_template("library/destinations.html", source=source, period=period, destinations=found)
+
+
+@blueprint.get("/destinations/runs")
+@admin_only
+def destination_runs(kind: SourceKind, uid: int) -> str:
+    source, wanted = sources.get(kind, uid), from_query(destinations.DestinationRuns)
+    page = destinations.runs(actor(), source, wanted, viewer_zone())
+    return render_template("library/destination_runs.html", source=source, wanted=wanted, page=page)

@@ -1,0 +1,55 @@
+"""The pages of tools. No form here can name a program to start."""
+
+from flask import Blueprint, Response, request, url_for
+
+from backend.text import plural
+from backend.tools import builtin, servers
+from backend.web.forms import Form, go
+from backend.web.guard import actor, admin_only
+
+blueprint = Blueprint("tool_servers", __name__, url_prefix="/tools")
+
+
+@blueprint.route("", methods=["GET", "POST"])
+@admin_only
+def index() -> Response:
+    form = Form.of(servers.AddressFields)
+    if request.method == "POST":
+        with form.catching():
+            server = servers.add_address(actor(), form.values)
+            return go(
+                url_for(".edit", uid=server.uid), f"Connected. It has {plural(len(server.tools), 'tool')}."
+            )
+    return form.render("tools/index.html", servers=servers.every(), builtin=builtin.BY_NAME.values())
+
+
+@blueprint.route("/<int:uid>", methods=["GET", "POST"])
+@admin_only
+def edit(uid: int) -> Response:
+    server = servers.get(uid)
+    form = Form.of(
+        servers.ServerChanges, server, read_only=[tool.name for tool in server.tools if tool.read_only]
+    )
+    if request.method == "POST":
+        form.values["read_only"] = request.form.getlist("read_only")
+        with form.catching():
+            keeps_token = not form.values["token"] and "remove_token" not in request.form
+            servers.update(actor(), uid, form.without("token") if keeps_token else form.values)
+            return go(url_for(".edit", uid=uid), f"“{server.name}” is saved.")
+    return form.render("tools/edit.html", server=servers.get(uid))
+
+
+@blueprint.post("/<int:uid>/refresh")
+@admin_only
+def refresh(uid: int) -> Response:
+    return go(
+        url_for(".edit", uid=uid),
+        f"Connected. It has {plural(len(servers.refresh(actor(), uid).tools), 'tool')}.",
+    )
+
+
+@blueprint.post("/<int:uid>/delete")
+@admin_only
+def delete(uid: int) -> Response:
+    servers.delete(actor(), uid)
+    return go(url_for(".index"), "The tool server is removed.")

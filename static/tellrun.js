@@ -1,0 +1,118 @@
+"use strict";
+
+const script = document.currentScript;
+const all = (selector, root = document) => [...root.querySelectorAll(selector)];
+
+document.cookie = `zone=${encodeURIComponent(Intl.DateTimeFormat().resolvedOptions().timeZone)}; path=/; max-age=31536000; samesite=lax`;
+
+// htmx is fetched once the page has loaded, so that a CDN that hangs delays nothing.
+addEventListener("load", () => {
+  const htmx = Object.assign(document.createElement("script"), {
+    src: script.dataset.htmx,
+    integrity: script.dataset.htmxIntegrity,
+    crossOrigin: "anonymous",
+    onload: () => document.documentElement.classList.add("has-htmx"),
+  });
+  document.head.append(htmx);
+});
+
+function notify(html) {
+  document.getElementById("notices").innerHTML = html;
+}
+
+function notifyFailure() {
+  notify('<div class="note bad" data-offline>Tellrun does not answer. What you typed is still here; try again in a moment.</div>');
+}
+
+function clearFailure() {
+  all("[data-offline]").forEach((notice) => notice.remove());
+}
+
+// Returns a function that puts back what the person had opened, typed and focused in a region.
+function remember(region) {
+  const open = all("details[open][id]", region).map((details) => details.id);
+  const typed = all("input[id]:not([type=hidden], [type=checkbox]), textarea[id], select[id]", region)
+    .filter((field) => field.value !== field.defaultValue)
+    .map((field) => [field.id, field.value]);
+  const focusable = "a, button, summary, input, select, textarea";
+  const identity = (element) => element.id || `${element.closest("[id]").id} ${element.textContent}`;
+  const active = region.contains(document.activeElement) ? document.activeElement : null;
+  const focused = active && identity(active);
+  const caret = [active?.selectionStart, active?.selectionEnd];
+  const { scrollX, scrollY } = window;
+  return () => {
+    for (const id of open) document.getElementById(id)?.setAttribute("open", "");
+    for (const [id, value] of typed) Object.assign(document.getElementById(id) ?? {}, { value });
+    const successor = focused && all(focusable).find((element) => identity(element) === focused);
+    successor?.focus({ preventScroll: true });
+    if (caret[0] != null) successor?.setSelectionRange(...caret);
+    scrollTo(scrollX, scrollY);
+  };
+}
+
+let restore = null;
+document.addEventListener("htmx:beforeSwap", ({ detail }) => {
+  const { xhr } = detail;
+  if (xhr.status >= 400) {
+    // Tellrun's own refusals are fragments that are meant to be shown. A proxy's error page is not.
+    detail.shouldSwap = xhr.getResponseHeader("Content-Security-Policy") !== null;
+    detail.isError = false;
+    if (!detail.shouldSwap) notifyFailure();
+  } else clearFailure();
+  const polled = detail.requestConfig.elt.matches("[data-live]");
+  restore = polled && detail.shouldSwap ? remember(detail.target) : null;
+});
+document.addEventListener("htmx:afterSwap", ({ target }) => {
+  restore?.();
+  restore = null;
+  if (target.id === "result" && target.getBoundingClientRect().top > innerHeight - 80) target.scrollIntoView();
+});
+document.addEventListener("htmx:sendError", notifyFailure);
+
+async function refreshWithoutHtmx(region) {
+  try {
+    const response = await fetch(region.getAttribute("hx-get"), { headers: { "HX-Request": "true" } });
+    const html = await response.text();
+    if (response.headers.has("HX-Retarget")) return notify(html);
+    if (!response.ok) return notifyFailure();
+    clearFailure();
+    if (response.status === 204 || !region.isConnected || window.htmx) return;
+    const putBack = remember(region);
+    region.outerHTML = html;
+    putBack();
+  } catch {
+    notifyFailure();
+  }
+}
+
+(async function poll() {
+  let region;
+  while (!window.htmx && (region = document.querySelector("[data-live]"))) {
+    await new Promise((resolve) => setTimeout(resolve, Number(region.dataset.live)));
+    await refreshWithoutHtmx(region);
+  }
+})();
+
+// Searching a picker without htmx sends the whole form, which comes back with all that was typed.
+function find(form) {
+  form.append(Object.assign(document.createElement("input"), { type: "hidden", name: "action", value: "find" }));
+  HTMLFormElement.prototype.submit.call(form);
+}
+
+document.addEventListener("click", ({ target }) => {
+  if (target.matches("[data-find]")) find(target.form);
+});
+
+document.addEventListener("keydown", (event) => {
+  const { form } = event.target;
+  if (event.key !== "Enter" || !form) return;
+  if (event.ctrlKey || event.metaKey) {
+    form.querySelector("[data-default]")?.click();
+  } else if (event.target.matches(".picker input")) {
+    event.preventDefault();
+    if (!window.htmx && event.target.type === "search") find(form);
+  } else if (event.target.matches("#not_before")) {
+    event.preventDefault();
+    form.querySelector("[value=queue]").click();
+  }
+});
