@@ -1,15 +1,19 @@
 """The example: a support desk's library, and a few runs that went the same way as any other."""
 
+from contextlib import suppress
+
 from sqlalchemy import select
 
 from backend import configurations
 from backend.accounts import people
 from backend.actor import COMMAND_LINE, Actor
 from backend.db import db, transaction
+from backend.errors import Conflict
 from backend.library import sources
 from backend.models import Provider, Run, Source, SourceKind, User
 from backend.providers import manage as providers
-from backend.runs import dispatch, loop, submit
+from backend.reports import run_story
+from backend.runs import dispatch, loop, resume, submit
 
 SNIPPET, SKILL = SourceKind.SNIPPET, SourceKind.SKILL
 ADA, BEN = "Ada (example)", "Ben (example)"
@@ -48,6 +52,12 @@ SNIPPETS = [
         "public",
         "campaign",
         "Until 31 January, lights and mudguards are 20% off with the code WINTER20.",
+    ),
+    (
+        "Recall plan",
+        "confidential",
+        "safety",
+        "Frames from batch 22 will be recalled in March. Do not announce it yet.",
     ),
     ("Old returns address", "public", "facts", "Returns go to Unit 4, Canal Yard."),
 ]
@@ -132,7 +142,18 @@ def install() -> bool:
         ["Tone of voice"],
         ("escalation",),
     )
+    hosted = providers.create(ada, {"name": "Echo, as if hosted", "kind": "echo", "zone": "private"}).uid
+    outsourced = configurations.create(
+        ada, desk | {"name": "Weekend desk", "provider_uid": hosted, "tools": tools}
+    )
+    draft = '{"name": "Frame recall reply", "text": "Please stop riding, and bring the bicycle in."}'
+    queue(
+        outsourced.uid, f"Draft our reply about cracked frames.\n/call draft_snippet {draft}", ["Recall plan"]
+    )
     _work()
+    sources.switch(ada, SNIPPET, [uid["Recall plan"]], False)
+    providers.update(ada, hosted, {"zone": "regional"})
+    _try_to_approve(ada, landmarks()["refused"])
     return True
 
 
@@ -140,12 +161,16 @@ def landmarks() -> dict[str, int]:
     """The example's runs that the start page points to. Empty where there is no example."""
     ben = people.find(BEN)
     runs = (
-        db.session.scalars(select(Run).filter_by(user_uid=ben.uid).order_by(Run.id).limit(5)).all()
+        db.session.scalars(select(Run).filter_by(user_uid=ben.uid).order_by(Run.id).limit(6)).all()
         if ben
         else []
     )
     return dict(
-        zip(("plain", "whole", "dropped", "approval", "question"), (run.id for run in runs), strict=False)
+        zip(
+            ("plain", "whole", "dropped", "approval", "question", "refused"),
+            (run.id for run in runs),
+            strict=False,
+        )
     )
 
 
@@ -154,6 +179,12 @@ def _colleague(name: str, role: str) -> Actor:
     with transaction():
         user: User = people.add(COMMAND_LINE, {"name": name, "role": role, "active": False})
         return Actor.of(user)
+
+
+def _try_to_approve(approver: Actor, run_id: int) -> None:
+    pending = run_story.load(approver, run_id).pending or {}
+    with suppress(Conflict):  # the ceiling's refusal, which is what this run is there to show
+        resume.decide(approver, run_id, {"digest": pending["digest"], "approve": True})
 
 
 def _work() -> None:

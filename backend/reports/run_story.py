@@ -141,7 +141,7 @@ def _why_waiting(run: Run) -> Wait:
         if run.reason is Reason.RETRY_WAIT:
             return Wait("retry_wait", "The provider asked for a pause. The next attempt is due", run.due_at)
         if run.reason is Reason.OVER_BUDGET:
-            return Wait("over_budget", "A daily token limit is used up. The run goes on", run.due_at)
+            return Wait("over_budget", "A daily token limit is used up. The run continues", run.due_at)
         return Wait("not_before", "This run is set to start", run.due_at)
     if not run.direct and installation.current().queue_paused:
         return Wait("queue_paused", "An admin has paused the queue.")

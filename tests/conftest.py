@@ -1,0 +1,122 @@
+import shutil
+from contextlib import ExitStack, closing, contextmanager
+
+import pytest
+
+from backend.runs import send
+from backend.settings import Settings
+from backend.tools import sessions
+from tests.support import services
+from tests.support.model_server import ModelServer
+from tests.support.office import Office
+
+SECRET_KEY = "a key that is only for these tests"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--database", choices=("sqlite", "postgresql"), default="sqlite")
+    parser.addoption("--no-skips", action="store_true", help="fail the tests that lack a program")
+    parser.addoption("--fault-runs", type=int, default=120, help="how many runs the fault test queues")
+    parser.addoption("--fault-seed", type=int, default=1)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("no_skips"):
+        report.outcome, report.longrepr = "failed", report.longrepr[2]
+    return report
+
+
+def started(service):
+    try:
+        return service()
+    except services.Missing as missing:
+        pytest.skip(str(missing))
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with started(services.Postgres) as server:
+        yield server
+
+
+@pytest.fixture
+def own_postgres():
+    """One that the test may stop."""
+    with started(services.Postgres) as server:
+        yield server
+
+
+@pytest.fixture
+def redis():
+    with started(services.Redis) as server:
+        yield server
+
+
+@pytest.fixture
+def model():
+    with closing(ModelServer()) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def new_settings(request, tmp_path_factory):
+    """Settings for a new installation, on the database that --database names."""
+    server = (
+        request.getfixturevalue("postgres") if request.config.getoption("database") == "postgresql" else None
+    )
+    template = Settings(
+        tmp_path_factory.mktemp("template"), server.new_database() if server else "", secret_key=SECRET_KEY
+    )
+    Office(template, None).close()  # copying a database is quicker than migrating one
+
+    @contextmanager
+    def make(migrated=True, **overrides):
+        home = tmp_path_factory.mktemp("home")
+        url = server.new_database(template.database_url if migrated else None) if server else ""
+        if migrated and not server:
+            shutil.copy(template.home / "tellrun.db", home)
+        yield Settings(**{"home": home, "database_url": url, "secret_key": SECRET_KEY} | overrides)
+        if server:
+            server.drop_database(url)
+
+    return make
+
+
+@pytest.fixture
+def open_office(new_settings, model):
+    with ExitStack() as stack:
+        stack.callback(sessions.close_all)
+
+        def opened(**overrides):
+            settings = stack.enter_context(new_settings(**overrides))
+            return stack.enter_context(closing(Office(settings, model)))
+
+        yield opened
+
+
+@pytest.fixture
+def office(open_office):
+    return open_office()
+
+
+@pytest.fixture(autouse=True)
+def short_backoff(monkeypatch):
+    monkeypatch.setattr(send, "FIRST_BACKOFF_SECONDS", 0.01)
+
+
+@pytest.fixture(params=["snippet", "skill"])
+def kind(request):
+    return request.param
+
+
+@pytest.fixture(params=["openai", "anthropic"])
+def protocol(request, office):
+    office.provider = office.add_provider(kind=request.param, api_key="sk-very-secret")
+    return request.param
+
+
+@pytest.fixture
+def notes(tmp_path):
+    return tmp_path / "notes.txt"

@@ -1,0 +1,111 @@
+import logging
+
+import pytest
+
+from tests.support.model_server import Responds
+from tests.support.office import words_of
+
+
+def test_a_key_reaches_its_server_and_is_never_stored_shown_or_logged_in_the_clear(
+    office, model, protocol, caplog
+):
+    caplog.set_level(logging.INFO)
+    run = office.run("A private prompt")
+    assert "sk-very-secret" in str(model.received[0].headers)
+    shown = [office.ada.get("/providers"), office.ada.pages.open(f"/providers/{office.provider}").text]
+    assert "very-secret" not in str([*shown, office.everything_stored(), caplog.text])
+    assert f"run {run['id']}: completed" in caplog.text
+    assert "private prompt" not in caplog.text
+
+
+@pytest.mark.parametrize("kind", ["openai", "anthropic"])
+def test_credentials_in_the_environment_reach_no_provider(office, model, monkeypatch, kind):
+    for name in ("API_KEY", "AUTH_TOKEN", "ORG_ID", "ADMIN_KEY"):
+        monkeypatch.setenv(f"{kind.upper()}_{name}", "ambient")
+    monkeypatch.setenv(f"{kind.upper()}_CUSTOM_HEADERS", "X-Key: ambient")
+    office.provider = office.add_provider(kind=kind)
+    assert office.run()["status"] == "completed"
+    assert "ambient" not in str(model.received[0].headers)
+
+
+def test_changing_the_address_asks_for_the_key_again(office, model, protocol):
+    path = f"/providers/{office.provider}"
+    assert (
+        "api_key" in office.ada.refused(422, "PATCH", path, {"base_url": "http://127.0.0.1:1/v1"})["fields"]
+    )
+    assert office.ada.patch(path, name="Renamed")["base_url"] == model.url
+    assert office.ada.patch(path, base_url="http://127.0.0.1:1/v1", api_key="new")["has_key"]
+
+
+def test_the_connection_test_lists_the_models_or_names_the_fix(office, model, protocol):
+    path = f"/providers/{office.provider}/test"
+    assert office.ada.post(path)["items"] == ["large", "small"]
+    assert "Connected. The server lists 2 models." in words_of(office.ada.pages.submit(path))
+    model.script(Responds(401))
+    assert "rejected the API key" in words_of(office.ada.pages.submit(path))
+
+
+@pytest.mark.parametrize(
+    "address", ["file:///etc/passwd", "localhost:11434", "http://user:pw@host", "http://h:x", "http://a b"]
+)
+def test_an_unusable_address_is_rejected(office, address):
+    error = office.ada.refused(
+        422, "POST", "/providers", {"name": "p", "kind": "openai", "base_url": address}
+    )
+    assert list(error["fields"]) == ["base_url"]
+
+
+def test_a_provider_in_use_cannot_be_deleted(office):
+    desk = office.configuration
+    assert "“Desk”" in office.ada.refused(409, "DELETE", f"/providers/{office.provider}")["message"]
+    office.ada.delete(f"/configurations/{desk}")
+    office.ada.delete(f"/providers/{office.provider}")
+    assert office.ada.get("/providers")["items"] == []
+
+
+def test_echo_gives_an_account_calls_tools_when_told_and_is_labelled(office, model):
+    office.provider = office.add_provider(kind="echo")
+    desk = office.add_configuration(tools=["current_time"])
+    run = office.run("Hello\n/call current_time", desk, snippet_uids=[office.add_source("snippet", "Tone")])
+    assert all(
+        words in run["answer"] for words in ("not a model", "Text of Tone.", "A call to `current_time`")
+    )
+    assert model.received == []
+    for path in ("/runs/1", "/playground", "/providers", "/configurations", f"/configurations/{desk}"):
+        assert "not a model" in office.ada.pages.read(path)
+
+
+def test_a_provider_and_a_configuration_can_be_set_up_through_the_pages(office, model):
+    pages, uid = office.ada.pages, office.add_source("snippet", "Tone")
+    assert "api.mistral.ai" in pages.open("/providers/new?preset=mistral").text
+    provider = {
+        "name": "Mine",
+        "kind": "openai",
+        "base_url": model.url,
+        "zone": "local",
+        "max_calls": 4,
+        "timeout_seconds": 9,
+    }
+    assert "Connected" in words_of(pages.submit("/providers/new", api_key="sk-1", **provider))
+    pages.submit("/providers/1", api_key="", **provider | {"zone": "private"})
+    desk = {
+        "name": "Desk",
+        "provider_uid": 1,
+        "model": "small",
+        "system_prompt": "One\r\nTwo",
+        "snippet_uids": [uid],
+    }
+
+    refused = pages.submit("/configurations/new", max_rounds=0, **desk)
+    assert (refused.status_code, office.ada.get("/configurations")["items"]) == (422, [])
+    assert "One Two" in words_of(refused)
+    pages.submit(
+        "/configurations/new", max_rounds=3, fallback_provider=[1, ""], fallback_model=["large", ""], **desk
+    )
+
+    office.run("Hello", 1)
+    assert (model.received[0].system, model.received[0].headers["authorization"]) == (
+        "One\nTwo\n\nText of Tone.",
+        "Bearer sk-1",
+    )
+    assert office.ada.get("/configurations/1")["fallbacks"] == [{"provider_uid": 1, "model": "large"}]

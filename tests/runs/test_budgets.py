@@ -1,0 +1,47 @@
+import pytest
+
+from tests.support.model_server import Streams, chunk
+
+
+@pytest.mark.parametrize("whose", ["person", "configuration"])
+def test_a_queued_run_waits_uncomposed_for_its_budget_and_a_playground_send_is_told_at_once(
+    office, model, whose
+):
+    def set_limit(tokens):
+        if whose == "person":
+            office.ada.pages.submit(
+                f"/people/{office.ben.actor.uid}",
+                name="Ben",
+                role="member",
+                active="on",
+                daily_token_limit=tokens,
+            )
+        else:
+            office.ada.patch(f"/configurations/{office.configuration}", daily_token_limit=tokens)
+
+    set_limit(200)
+    assert [office.run()["status"] for _ in range(2)] == ["completed"] * 2  # 120 tokens each
+    waiting, told = office.run(), office.queue(mode="now")
+
+    assert (waiting["status"], waiting["reason"], waiting["steps"]) == ("queued", "over_budget", [])
+    assert waiting["due_at"].endswith("T00:00:00Z")
+    assert "A daily token limit is used up" in office.ben.pages.read(f"/runs/{waiting['id']}")
+    assert (told["status"], told["reason"]) == ("failed", "over_budget")
+    assert f"200 tokens for this {whose}" in told["message"]
+    assert len(model.received) == 2
+
+    set_limit(1_000)
+    office.work()
+    assert office.read(waiting)["status"] == "completed"
+
+
+def test_a_budget_is_checked_before_each_round(office, model):
+    desk = office.add_configuration(tools=["current_time"], daily_token_limit=100)
+    run = office.run("CALL unknown_tool", desk)
+    assert (run["reason"], len(model.received)) == ("over_budget", 1)
+
+
+def test_calls_without_reported_usage_count_by_their_estimate(office, model):
+    desk = office.add_configuration(daily_token_limit=100)
+    model.script(Streams([chunk("stop", content="x" * 400)]))
+    assert [office.run("Hello", desk)["status"] for _ in range(2)] == ["completed", "queued"]

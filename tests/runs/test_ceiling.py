@@ -1,0 +1,167 @@
+import pytest
+
+from tests.support.model_server import Responds
+from tests.support.office import kinds_of, steps_of
+
+CLASSES = ["public", "internal", "confidential", "restricted"]
+CEILINGS = {"global": "public", "regional": "internal", "private": "confidential", "local": "restricted"}
+
+
+@pytest.mark.parametrize("zone", CEILINGS)
+def test_a_zone_admits_text_up_to_and_including_its_ceiling(office, model, zone):
+    office.rezone(zone)
+    admitted = [None, *CLASSES[: CLASSES.index(CEILINGS[zone]) + 1]]
+    for data_class in [None, *CLASSES]:
+        office.run(
+            snippet_uids=[office.add_source("snippet", "S", text=str(data_class), data_class=data_class)]
+        )
+    assert [sent.system for sent in model.received] == [str(data_class) for data_class in admitted]
+
+
+@pytest.mark.parametrize("mode", ["queue", "now"])
+def test_a_refusal_names_source_class_zone_and_remedy_but_not_the_text_and_spares_no_admin(
+    office, model, kind, mode
+):
+    office.rezone("regional")
+    secret = office.add_source(kind, "Salaries", text="Ben earns 7", data_class="confidential")
+    run = office.run(by=office.ada, mode=mode, **{f"{kind}_uids": [secret, 404]})
+
+    assert (run["status"], run["reason"]) == ("failed", "ceiling_refused")
+    assert all(
+        word in run["message"] for word in ("“Salaries”", "confidential", "regional", "local or private")
+    )
+    assert "earns" not in str(run)
+    assert kinds_of(run) == ["composed", "dropped", "refused"]
+    assert not any(step["sent"] for step in run["steps"])
+    assert model.received == []
+
+
+def test_a_provider_with_no_declared_zone_is_global(office):
+    assert office.ada.create("/providers", name="New", kind="echo")["zone"] == "global"
+
+
+def test_on_a_tie_the_later_source_is_named_before_and_after_a_pause(office):
+    later, earlier = (
+        office.add_source("snippet", name, data_class="internal") for name in ("Later", "Earlier")
+    )
+    desk = office.add_configuration(system_prompt="Hi", system_prompt_class="internal", tools=["ask_user"])
+    assert "“Later”" in office.preview("Hello", desk, snippet_uids=[earlier, later])["verdict"]["message"]
+    run = office.run('CALL ask_user {"question": "?"}', desk, snippet_uids=[earlier, later])
+    office.rezone("global")
+    assert "“Later”" in office.try_resume(run).json["error"]["message"]
+
+
+@pytest.mark.parametrize("first_reply", [None, Responds(503)], ids=["later round", "retry"])
+def test_the_ceiling_is_checked_again_before_every_send(office, model, first_reply):
+    secret = office.add_source("snippet", "Salaries", data_class="confidential")
+    desk = office.add_configuration(tools=["current_time"])
+    model.script(*filter(None, [first_reply]))
+    model.before_reply = lambda _: (office.rezone("global"), office.switch_off("snippet", secret))
+    run = office.run("CALL current_time", desk, snippet_uids=[secret])
+    assert (run["status"], run["reason"], len(model.received)) == ("failed", "ceiling_refused", 1)
+
+
+def test_a_fallback_is_held_to_its_own_zone_and_shown_as_skipped(office, model):
+    fallbacks = [
+        {"provider_uid": office.add_provider(name=zone, zone=zone), "model": zone}
+        for zone in ("global", "private")
+    ]
+    model.script(*[Responds(503)] * 4)
+    secret = office.add_source("snippet", "Salaries", data_class="confidential")
+    run = office.run("Hello", office.add_configuration(fallbacks=fallbacks), snippet_uids=[secret])
+    assert [sent.body["model"] for sent in model.received] == ["small"] * 4 + ["private"]
+    assert kinds_of(run)[-2:] == ["skipped", "model"]
+    assert "Fallback skipped: global" in office.ben.pages.read(f"/runs/{run['id']}")
+
+
+@pytest.mark.parametrize(
+    ("changes", "status"),
+    [
+        ([{}], 409),
+        ([{"system_prompt": "", "system_prompt_class": None}], 409),
+        ([{"system_prompt": "Harmless", "system_prompt_class": "public"}], 409),
+        ([{"system_prompt": "Harmless"}, {"system_prompt_class": None}], 409),
+        ([{"system_prompt_class": "public"}], 200),
+    ],
+)
+def test_a_system_prompt_counts_as_it_was_injected(office, changes, status):
+    desk = office.add_configuration(
+        system_prompt="Secret", system_prompt_class="confidential", tools=["ask_user"]
+    )
+    run = office.run('CALL ask_user {"question": "?"}', desk)
+    office.rezone("global")
+    for change in changes:
+        office.ada.patch(f"/configurations/{desk}", **change)
+    assert office.try_resume(run).status_code == status
+
+
+def test_raising_a_system_prompts_class_reaches_its_earlier_wordings(office):
+    desk = office.add_configuration(system_prompt="Secrte", tools=["ask_user"])
+    run = office.run('CALL ask_user {"question": "?"}', desk)
+    office.rezone("global")
+    office.ada.patch(f"/configurations/{desk}", system_prompt="Secret", system_prompt_class="confidential")
+    assert office.try_resume(run).status_code == 409
+
+
+def test_attaching_a_source_or_a_system_prompt_during_a_pause_raises_nothing(office, model):
+    office.rezone("global")
+    desk = office.add_configuration(tools=["ask_user"])
+    run = office.run('CALL ask_user {"question": "?"}', desk)
+    secret = office.add_source("snippet", "Salaries", data_class="restricted")
+    office.ada.patch(
+        f"/configurations/{desk}",
+        snippet_uids=[secret],
+        system_prompt="Secret",
+        system_prompt_class="restricted",
+    )
+    assert office.resume(run)["status"] == "completed"
+    assert model.received[-1].system == ""
+    assert "This would be refused" in office.ben.pages.read(f"/configurations/{desk}")
+
+
+def test_a_tools_result_carries_its_servers_class_even_after_the_server_is_removed(office, model, notes):
+    server = office.add_notes_server(notes, "confidential")
+    desk = office.add_configuration(tools=["notes__read", "ask_user"])
+    run = office.run('CALL notes__read\nCALL ask_user {"question": "?"}', desk)
+    office.ada.pages.submit(f"/tools/{server}/delete")
+    office.rezone("regional")
+    assert "The tool “notes__read” is confidential" in office.try_resume(run).json["error"]["message"]
+    assert len(model.received) == 2
+
+
+def test_a_tool_above_the_ceiling_is_not_offered_and_not_run(office, model, notes):
+    office.add_notes_server(notes, "confidential")
+    desk = office.add_configuration(tools=["notes__write", "current_time"])
+    waiting = office.run('CALL notes__write {"text": "x"}', desk)
+    office.rezone("regional")
+
+    run = office.run("Hello", desk)
+    assert model.received[-1].tools == ["current_time"]
+    assert "above the ceiling" in steps_of(run, "tools_hidden")[0]["tools"]["notes__write"]
+    assert office.try_resume(waiting).status_code == 409
+    assert office.resume(waiting, approve=False)["status"] == "completed"
+    assert notes.read_text() == ""
+
+
+def test_unknown_classes_and_zones_are_rejected_on_write(office):
+    for path, body, field in [
+        ("/snippets", {"name": "a", "text": "b", "data_class": "secret"}, "data_class"),
+        ("/providers", {"name": "a", "kind": "echo", "zone": "moon"}, "zone"),
+        (
+            "/configurations",
+            {"name": "a", "model": "m", "provider_uid": office.provider, "system_prompt_class": ""},
+            "system_prompt_class",
+        ),
+    ]:
+        assert list(office.ada.refused(422, "POST", path, body)["fields"]) == [field]
+
+
+def test_observe_mode_sends_records_the_verdict_and_shows_on_every_page(office, model):
+    assert office.ada.get("/settings")["enforcement"] == "enforce"
+    office.ada.patch("/settings", enforcement="observe")
+    office.rezone("global")
+    run = office.run(snippet_uids=[office.add_source("snippet", "Salaries", data_class="restricted")])
+    assert kinds_of(run) == ["composed", "observed", "model"]
+    assert "Salaries" in model.received[0].system
+    for path in ("/", "/playground", "/runs/1", "/snippets", "/batches", "/approvals"):
+        assert "The ceiling is not enforced" in office.ben.pages.read(path)

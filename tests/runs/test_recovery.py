@@ -1,0 +1,60 @@
+import time
+
+import pytest
+
+from backend.runs import dispatch, loop, recovery
+from tests.support.model_server import Says
+from tests.support.office import kinds_of
+
+
+def expire_and_recover(office):
+    office.sql("UPDATE run SET lease_until = 0 WHERE status = 'running'")
+    with office.app.app_context():
+        recovery.recover_expired()
+
+
+def test_a_holder_that_lost_its_lease_writes_nothing_and_the_run_goes_on_from_its_last_step(office, model):
+    uid = office.add_source("snippet", "Tone")
+    run = office.queue("Hello", office.add_configuration(tools=["current_time"]), snippet_uids=[uid, 404])
+    model.script(
+        Says("", [("current_time", "{}")]), Says("From the lost holder"), Says("From the new holder")
+    )
+    model.before_reply = lambda _: (
+        len(model.received) != 2 or (office.switch_off("snippet", uid), expire_and_recover(office))
+    )
+    office.work()
+
+    after = office.read(run)
+    assert kinds_of(after) == ["composed", "dropped", "model", "tool", "interrupted", "recovered", "model"]
+    assert (after["answer"], len(after["dropped"])) == ("From the new holder", 1)
+    assert model.received[2].body == model.received[1].body
+
+
+def test_a_holder_that_wakes_after_a_recovery_sends_nothing(office, model):
+    run = office.queue()
+    with office.app.app_context():
+        stale = dispatch.start_next()
+    expire_and_recover(office)
+    office.work()
+    with office.app.app_context():
+        loop.execute(stale)
+    assert (len(model.received), kinds_of(office.read(run))) == (1, ["composed", "recovered", "model"])
+
+
+def test_a_run_that_keeps_killing_its_worker_fails_and_says_so(office):
+    run = office.queue()
+    for _ in range(recovery.MOST_RECOVERIES + 1):
+        with office.app.app_context():
+            assert dispatch.start_next()
+        expire_and_recover(office)
+    after = office.read(run)
+    assert (after["status"], after["reason"]) == ("failed", "worker_lost")
+    assert "died 5 times" in after["message"]
+
+
+@pytest.mark.parametrize("mode", ["queue", "now"])
+def test_a_lease_is_renewed_during_a_call_that_outlasts_it(open_office, model, mode):
+    office = open_office(lease_seconds=1.5)
+    model.before_reply = lambda _: time.sleep(3.2)
+    office.start_worker()
+    assert kinds_of(office.at_rest(office.queue(mode=mode))) == ["composed", "model"]

@@ -1,0 +1,168 @@
+"""What happens to a paused run when its sources, their classes and its provider change."""
+
+import pytest
+
+from tests.support.office import kinds_of, steps_of
+
+SECRET = "The code is 4711."
+PAUSES = {
+    "approval": 'CALL draft_snippet {"name": "Side effect", "text": "x"}',
+    "input": 'CALL ask_user {"question": "Which colour?"}',
+}
+# The zone drops to regional, whose ceiling is internal: (class at the start, what the resume does).
+CHANGES = {
+    "untouched": ("confidential", "refused"),
+    "switched off": ("confidential", "refused"),
+    "detached": ("confidential", "refused"),
+    "raised": ("internal", "refused"),
+    "lowered": ("confidential", "sent"),
+    "deleted": ("confidential", "withheld"),
+    "deleted within the ceiling": ("internal", "sent"),
+    "switched off within the ceiling": ("internal", "sent"),
+}
+
+
+def paused_run(office, prompt, kind="snippet", how="forced", data_class="confidential", **fields):
+    uid = office.add_source(kind, "Door code", text=SECRET, data_class=data_class)
+    carrying = {f"{kind}_uids": [uid]}
+    desk = office.add_configuration(
+        tools=["draft_snippet", "ask_user"], **(carrying if how == "attached" else {})
+    )
+    run = office.run(prompt, desk, **(carrying if how == "forced" else {}), **fields)
+    assert run["pending"]
+    return run, uid
+
+
+def side_effects(office):
+    return len(office.ada.get("/snippets?q=Side+effect")["items"])
+
+
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("pause", PAUSES)
+@pytest.mark.parametrize("how", ["forced", "attached"])
+def test_a_resume_is_judged_on_what_the_transcript_carries(office, model, kind, how, pause, change):
+    data_class, outcome = CHANGES[change]
+    run, uid = paused_run(office, PAUSES[pause], kind, how, data_class)
+    assert SECRET in model.received[0].raw
+
+    office.rezone("regional")
+    if change.startswith("switched off"):
+        office.switch_off(kind, uid)
+    elif change.startswith("deleted"):
+        office.ada.delete(f"/{kind}s/{uid}")
+    elif change == "detached":
+        office.ada.patch(f"/configurations/{run['configuration_uid']}", **{f"{kind}_uids": []})
+    elif change != "untouched":
+        office.ada.patch(f"/{kind}s/{uid}", data_class="confidential" if change == "raised" else "internal")
+    response = office.try_resume(run)
+    office.work()
+    after = office.read(run)
+
+    assert (after["injected"], after["dropped"]) == (run["injected"], [])
+    assert side_effects(office) == (pause == "approval" and outcome != "refused")
+    assert [SECRET in sent.raw for sent in model.received[1:]] == {
+        "refused": [],
+        "sent": [True],
+        "withheld": [False],
+    }[outcome]
+    assert ("withheld" in kinds_of(after)) == (outcome == "withheld")
+    if outcome == "refused":
+        assert (response.status_code, response.json["error"]["code"]) == (409, "ceiling_refused")
+        assert (after["status"], after["pending"], kinds_of(after)[-1]) == (
+            run["status"],
+            run["pending"],
+            "refused",
+        )
+    else:
+        assert after["status"] == "completed"
+
+
+@pytest.mark.parametrize("mode", ["queue", "now"])
+def test_a_refused_run_can_be_resumed_once_the_cause_is_fixed(office, model, mode):
+    run, uid = paused_run(office, PAUSES["approval"], mode=mode)
+    office.switch_off("snippet", uid)
+    office.rezone("global")
+    assert office.try_resume(run).status_code == office.try_resume(run, approve=False).status_code == 409
+    assert "nothing was run or sent. The snippet “Door code” is confidential" in office.pat.pages.read(
+        "/approvals"
+    )
+
+    office.rezone("private")
+    assert office.resume(run)["status"] == "completed"
+    assert (side_effects(office), SECRET in model.received[1].raw) == (1, True)
+
+
+def test_a_second_pause_keeps_the_same_sources(office, model):
+    run, uid = paused_run(office, f"{PAUSES['input']}\n{PAUSES['approval']}")
+    office.switch_off("snippet", uid)
+    again = office.resume(run)
+    assert (again["status"], again["injected"]) == ("waiting_for_approval", run["injected"])
+    office.rezone("regional")
+    assert office.try_resume(again).status_code == 409
+    assert (len(model.received), side_effects(office)) == (2, 0)
+
+
+@pytest.mark.parametrize(
+    ("pause", "fields"), [("approval", {}), ("approval", {"approve": False}), ("input", {})]
+)
+def test_a_change_between_decision_and_execution_sends_the_run_back_to_waiting(office, model, pause, fields):
+    run, uid = paused_run(office, PAUSES[pause])
+    assert office.try_resume(run, **fields).json["status"] == "queued"
+    office.switch_off("snippet", uid)
+    office.rezone("global")
+    office.work()
+
+    after = office.read(run)
+    assert (after["status"], kinds_of(after)[-2:]) == (run["status"], ["refused", "paused"])
+    assert (len(model.received), side_effects(office)) == (1, 0)
+    office.rezone("local")
+    assert office.resume(after)["status"] == "completed"
+
+
+def test_a_resume_goes_to_the_configurations_provider_as_it_is_now(office, model):
+    run, _ = paused_run(office, PAUSES["input"])
+    path = f"/configurations/{run['configuration_uid']}"
+    office.ada.patch(path, provider_uid=office.add_provider(zone="global"))
+    assert office.try_resume(run).status_code == 409
+    office.ada.patch(path, provider_uid=office.add_provider(kind="anthropic", zone="private"))
+    assert office.resume(run)["status"] == "completed"
+    assert model.received[1].anthropic
+
+
+def test_a_withheld_step_names_the_source_and_the_messages_shown_omit_it(office):
+    run, uid = paused_run(office, PAUSES["input"])
+    office.ada.delete(f"/snippets/{uid}")
+    office.rezone("global")
+    after = office.resume(run)
+    assert steps_of(after, "withheld")[0]["sources"][0]["name"] == "Door code"
+    first, second = (
+        office.ben.pages.read(f"/runs/{run['id']}/steps/{s['position']}") for s in steps_of(after, "model")
+    )
+    assert (SECRET in first, SECRET in second) == (True, False)
+
+
+def test_a_run_with_no_sources_resumes_with_none(office, model):
+    run = office.run(PAUSES["input"], office.add_configuration(tools=["ask_user"]))
+    office.add_source("snippet", "Unrelated", data_class="restricted")
+    office.rezone("global")
+    assert office.resume(run)["status"] == "completed"
+    assert model.received[1].system == ""
+
+
+def test_a_resume_may_narrow_the_tools_but_never_widen_them_and_keeps_the_round_limit(office, model):
+    desk = office.add_configuration(tools=["ask_user", "draft_snippet"], max_rounds=2)
+    run = office.run("\n".join([PAUSES["input"]] * 3), desk)
+    office.ada.patch(f"/configurations/{desk}", tools=["ask_user", "current_time"], max_rounds=50)
+    finished = office.resume(office.resume(run))
+    assert [sent.tools for sent in model.received] == [["ask_user", "draft_snippet"], ["ask_user"], []]
+    assert finished["reason"] == "round_limit"
+
+
+def test_an_approved_call_does_not_run_if_its_tool_was_taken_away(office, model):
+    run, _ = paused_run(office, PAUSES["approval"])
+    office.ada.patch(f"/configurations/{run['configuration_uid']}", tools=[])
+    office.resume(run)
+    assert (side_effects(office), model.received[1].results) == (
+        0,
+        ["This tool is no longer available. Nothing was run."],
+    )
