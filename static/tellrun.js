@@ -35,7 +35,7 @@ function remember(region) {
     .filter((field) => field.value !== field.defaultValue)
     .map((field) => [field.id, field.value]);
   const focusable = "a, button, summary, input, select, textarea";
-  const identity = (element) => element.id || `${element.closest("[id]").id} ${element.textContent}`;
+  const identity = (element) => element.id || `${element.closest("[id]")?.id} ${element.textContent}`;
   const active = region.contains(document.activeElement) ? document.activeElement : null;
   const focused = active && identity(active);
   const caret = [active?.selectionStart, active?.selectionEnd];

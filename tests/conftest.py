@@ -1,5 +1,8 @@
+import os
 import shutil
-from contextlib import ExitStack, closing, contextmanager
+import subprocess
+import tempfile
+from contextlib import ExitStack, closing, contextmanager, suppress
 
 import pytest
 
@@ -52,6 +55,24 @@ def own_postgres():
 def redis():
     with started(services.Redis) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def npm_package(request):
+    """Installs a package into pytest's cache, once, and gives its folder."""
+
+    def installed(package):
+        cache = request.config.cache.mkdir("npm")
+        if not (cache / package).exists():
+            draft = tempfile.mkdtemp(dir=cache)
+            command = ["npm", "install", "--ignore-scripts", "--no-audit", "--prefix", draft, package]
+            if not shutil.which("npm") or subprocess.run(command, capture_output=True).returncode:
+                pytest.skip(f"{package} cannot be installed with npm")
+            with suppress(OSError):  # another test process was quicker
+                os.rename(draft, cache / package)
+        return cache / package / "node_modules" / package.partition("@")[0]
+
+    return installed
 
 
 @pytest.fixture

@@ -145,8 +145,9 @@ def _declare(kind: SourceKind, shape: Any) -> None:
     @endpoint("GET", f"{one}/destinations", Listing[Destination], query=destinations.DestinationFilter)
     def destinations_of(actor: Actor, uid: int) -> object:
         """Where its text was sent. Without `since`, it covers 30 days."""
+        actor.require_admin()
         period = parse(destinations.DestinationFilter, request.args.to_dict()).period(UTC)
-        return listing(destinations.of_source(actor, sources.get(kind, uid), period))
+        return listing(destinations.of_source(sources.get(kind, uid), period))
 
 
 _declare(SourceKind.SNIPPET, Snippet)

@@ -52,9 +52,13 @@ def create(actor: Actor) -> object:
 @endpoint("GET", "/runs", Listing[Run], query=run_list.RunFilter)
 def index(actor: Actor) -> object:
     """List, newest first. Dates are in UTC."""
-    page = run_list.page(actor, parse(run_list.RunFilter, request.args.to_dict()), UTC)
+    wanted = parse(run_list.RunFilter, request.args.to_dict())
+    page = run_list.page(actor, wanted, UTC)
+    stories = run_story.load_many([row.id for row in page.rows])
+    # A run may have moved on between the two reads.
     return listing(
-        [run_json.of_story(story) for story in run_story.load_many([row.id for row in page.rows])], page.next
+        [run_json.of_story(story) for story in stories if wanted.status in (None, story.run.status)],
+        page.next,
     )
 
 

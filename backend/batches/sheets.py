@@ -77,19 +77,15 @@ def _padded(text: str, separator: str) -> bool:
 def _separator(sample: str, wanted: Collection[str]) -> str:
     """The one that yields the wanted columns and the most regular rows. A single column has none."""
 
-    def merit(separator: str) -> tuple[int, bool, int]:
-        rows = list(
-            islice(_filled(csv.reader(io.StringIO(sample), delimiter=separator, skipinitialspace=True)), 100)
-        )
-        if not rows:
-            return 0, False, 0
-        start = _header_position(rows, wanted)
-        header, body = rows[start], rows[start + 1 : -1] or rows[start + 1 :]
-        regular = sum(len(row) == len(header) for row in body) >= len(body) / 2
-        return len(set(wanted) & {fold(cell) for cell in header}), regular and len(header) > 1, len(header)
+    def merit(separator: str) -> tuple[int, int, int]:
+        reader = csv.reader(io.StringIO(sample), delimiter=separator, skipinitialspace=True)
+        rows = list(islice(_filled(reader), 100)) or [["none"]]
+        header = rows[_header_position(rows, wanted)]
+        regular = sum(len(row) == len(header) for row in rows) if len(header) > 1 else 0
+        return len(set(wanted) & {fold(cell) for cell in header}), regular, len(header)
 
     best = max(SEPARATORS, key=merit)
-    return best if merit(best)[2] > 1 and merit(best)[0] >= merit(_NO_SEPARATOR)[0] else _NO_SEPARATOR
+    return best if merit(best) > merit(_NO_SEPARATOR) else _NO_SEPARATOR
 
 
 def _header_position(rows: list[list[str]], wanted: Collection[str]) -> int:

@@ -6,7 +6,6 @@ from datetime import datetime, tzinfo
 
 from sqlalchemy import Text, func, select, type_coerce
 
-from backend.actor import Actor
 from backend.db import AnySelect, execute
 from backend.fields import Fields, Uid
 from backend.models import Run, RunSource, Source, StepRow
@@ -44,8 +43,7 @@ class Destination:
     last: datetime
 
 
-def of_source(actor: Actor, source: Source, period: Period) -> list[Destination]:
-    actor.require_admin()
+def of_source(source: Source, period: Period) -> list[Destination]:
     measures = select(
         RunSource.revision, StepRow.destination, func.count(), func.min(StepRow.at), func.max(StepRow.at)
     )
@@ -60,8 +58,7 @@ def of_source(actor: Actor, source: Source, period: Period) -> list[Destination]
     return sorted(merged.values(), key=lambda destination: destination.last, reverse=True)
 
 
-def runs(actor: Actor, source: Source, wanted: DestinationRuns, zone: tzinfo) -> Page:
-    actor.require_admin()
+def runs(source: Source, wanted: DestinationRuns, zone: tzinfo) -> Page:
     written = type_coerce(StepRow.destination, Text)
     query = _sends(select(RunSource.run_id, StepRow.destination), source, wanted.period(zone)).where(
         RunSource.revision == wanted.revision,

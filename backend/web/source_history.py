@@ -59,7 +59,7 @@ def restore(kind: SourceKind, uid: int, number: int) -> Response:
 @admin_only
 def destinations_of(kind: SourceKind, uid: int, extension: str | None = None) -> Response | str:
     source, period = sources.get(kind, uid), from_query(destinations.DestinationFilter).period(viewer_zone())
-    found = destinations.of_source(actor(), source, period)
+    found = destinations.of_source(source, period)
     if extension:
         return download(list(destinations.table(source, found)), f"{kind}-{uid}-destinations", extension)
     return render_template("library/destinations.html", source=source, period=period, destinations=found)
@@ -69,5 +69,5 @@ def destinations_of(kind: SourceKind, uid: int, extension: str | None = None) ->
 @admin_only
 def destination_runs(kind: SourceKind, uid: int) -> str:
     source, wanted = sources.get(kind, uid), from_query(destinations.DestinationRuns)
-    page = destinations.runs(actor(), source, wanted, viewer_zone())
+    page = destinations.runs(source, wanted, viewer_zone())
     return render_template("library/destination_runs.html", source=source, wanted=wanted, page=page)

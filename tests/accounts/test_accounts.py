@@ -1,0 +1,120 @@
+import re
+
+import pytest
+
+from backend.accounts import passwords
+from tests.support.office import PASSWORD, Pages, words_of
+
+
+def sign_in(office, name, password=PASSWORD, path="/sign-in"):
+    pages = Pages(office.app)
+    pages.open("/sign-in")
+    return pages, pages.submit(path, name=name, password=password)
+
+
+def signed_in(pages):
+    return pages.open("/runs").request.path == "/runs"
+
+
+def link_in(response):
+    return re.search(r"/welcome/[\w-]+", response.text)[0]
+
+
+def test_the_first_link_creates_the_admin_once(office):
+    with office.app.app_context():
+        link = passwords.first_admin_link().removeprefix(passwords.DEFAULT_ADDRESS)
+    pages = Pages(office.app)
+    pages.open(link)
+    assert "at least 10 characters" in words_of(pages.submit(link, name="Root", password="short"))
+    assert "Audit log" in words_of(pages.submit(link, name="Root", password=PASSWORD))
+    assert Pages(office.app).open(link).status_code == 404
+    with office.app.app_context():
+        assert passwords.first_admin_link() is None
+
+
+def test_an_invitation_works_once_and_expires(office):
+    first, second = (
+        link_in(office.ada.pages.submit("/people", name=name, role="approver")) for name in ("Cy", "Di")
+    )
+    pages = Pages(office.app)
+    pages.open(first)
+    pages.submit(first, password=PASSWORD)
+    assert signed_in(sign_in(office, "cy")[0])
+    assert pages.open(first).status_code == 404
+    office.sql("UPDATE password_link SET expires_at = 0")
+    assert pages.open(second).status_code == 404
+    assert "already has this name" in words_of(office.ada.pages.submit("/people", name="CY", role="member"))
+
+
+def test_disabling_someone_ends_their_sign_ins_and_tokens_at_once_and_for_good(office):
+    assert signed_in(office.ben.pages)
+    path = f"/people/{office.ben.actor.uid}"
+    office.ada.pages.submit(path, name="Ben", role="member")
+    assert sign_in(office, "Ben")[1].status_code == 422
+    office.ada.pages.submit(path, name="Ben", role="member", active="on")
+    assert not signed_in(office.ben.pages)
+    assert office.ben.request("GET", "/runs").status_code == 401
+
+
+def test_a_changed_role_applies_at_once(office):
+    assert office.ben.pages.open("/people").status_code == 403
+    office.ada.pages.submit(f"/people/{office.ben.actor.uid}", name="Ben", role="admin", active="on")
+    assert (
+        office.ben.pages.open("/people").status_code
+        == office.ben.request("GET", "/settings").status_code
+        == 200
+    )
+
+
+@pytest.mark.parametrize("change", [{"role": "member", "active": "on"}, {"role": "admin"}])
+def test_the_last_admin_cannot_be_removed(office, change):
+    assert "last admin" in words_of(
+        office.ada.pages.submit(f"/people/{office.ada.actor.uid}", name="Ada", **change)
+    )
+    assert office.ada.pages.open("/people").status_code == 200
+
+
+def test_a_reset_ends_the_old_password_and_its_sign_ins(office):
+    assert signed_in(office.ben.pages)
+    link = link_in(office.ada.pages.submit(f"/people/{office.ben.actor.uid}/reset"))
+    assert (signed_in(office.ben.pages), sign_in(office, "Ben")[1].status_code) == (False, 422)
+    office.ben.pages.submit(link, password="another password")
+    assert signed_in(office.ben.pages)
+
+
+def test_changing_a_password_needs_the_old_one_and_ends_other_sign_ins(office):
+    own, (other, _) = office.ben.pages, sign_in(office, "Ben")
+    assert own.submit("/account/password", current="wrong", password="a new password").status_code == 422
+    own.submit("/account/password", current=PASSWORD, password="a new password")
+    assert (signed_in(own), signed_in(other)) == (True, False)
+
+
+def test_a_token_is_shown_once_stored_hashed_and_revoked_only_by_its_owner(office):
+    office.ben.token = re.search(
+        r"tr_[\w-]{40,}", office.ben.pages.submit("/account/tokens", label="Script").text
+    )[0]
+    assert office.ben.token not in office.everything_stored() + office.ben.pages.open("/account").text
+    assert office.ada.pages.submit("/account/tokens/2/revoke").status_code == 404
+    assert office.ben.request("GET", "/runs").status_code == 200
+    office.ben.pages.submit("/account/tokens/2/revoke")
+    assert office.ben.request("GET", "/runs").status_code == 401
+
+
+def test_sign_in_is_rate_limited_without_locking_others_out(office):
+    assert all(signed_in(person.pages) for person in (office.ben, office.pat))
+    assert [sign_in(office, "Ben", "guess")[1].status_code for _ in range(11)] == [422] * 10 + [429]
+    assert (sign_in(office, " BEN")[1].status_code, sign_in(office, "Pat")[1].status_code) == (429, 200)
+
+
+@pytest.mark.parametrize(
+    "target", ["//evil.test", "https://evil.test", "/\\evil.test", "/%09/evil.test", "/runs"]
+)
+def test_sign_in_leads_only_to_this_site(office, target):
+    assert signed_in(office.ben.pages)
+    _, response = sign_in(office, "Ben", path=f"/sign-in?next={target}")
+    assert response.history[0].location == ("/runs" if target == "/runs" else "/")
+
+
+def test_signing_out_ends_the_sign_in(office):
+    office.ben.pages.submit("/sign-out")
+    assert not signed_in(office.ben.pages)

@@ -1,0 +1,139 @@
+import csv
+import io
+
+import openpyxl
+import pytest
+
+from tests.support.model_server import ANSWER, Responds, Says
+from tests.support.office import field_of, words_of
+
+
+def start(office, rows, prompt="Row {{n}}", status=201, **fields):
+    content = "\n".join(["n", *map(str, rows)]).encode()
+    fields = {"configuration_uid": office.configuration, "prompt": prompt, **fields}
+    return office.ben.upload("/batches", content, "rows.csv", status, **fields)
+
+
+def results(office, batch):
+    text = office.ben.request("GET", f"/batches/{batch['id']}/results.csv").data.decode("utf-8-sig")
+    return list(csv.DictReader(io.StringIO(text, newline="")))
+
+
+def test_a_switch_in_mid_batch_shows_in_the_groups_and_exactly_the_affected_rows_are_run_again(office, model):
+    tone = office.add_source("snippet", "Tone of voice")
+    batch = start(office, range(1, 11), snippet_uids=[tone])
+    model.before_reply = lambda _: len(model.received) != 4 or office.switch_off("snippet", tone)
+    office.work()
+
+    assert [(sent.prompt, bool(sent.system)) for sent in model.received] == [
+        (f"Row {n}", n <= 4) for n in range(1, 11)
+    ]
+    groups = office.ben.get("/batches/1")["groups"]
+    assert [(group["rows"], len(group["dropped"])) for group in groups] == [([[1, 4]], 0), ([[5, 10]], 1)]
+    page = office.ben.pages.read("/batches/1")
+    assert "Rows 1–4 had everything" in page
+    assert "Rows 5–10 ran without Tone of voice (switched off by Ada at" in page
+    assert [row["dropped sources"] for row in results(office, batch)] == [""] * 4 + [
+        "Tone of voice: switched off by Ada"
+    ] * 6
+
+    for _ in range(2):  # a double click
+        office.ada.pages.submit("/batches/1/rerun-affected", switch_on=1)
+    office.work()
+
+    assert [(sent.prompt, bool(sent.system)) for sent in model.received[10:]] == [
+        (f"Row {n}", True) for n in range(5, 11)
+    ]
+    mended = office.ben.get("/batches/1")
+    assert ([group["rows"] for group in mended["groups"]], mended["counts"]["completed"]) == ([[[1, 10]]], 10)
+    assert [(row["n"], row["dropped sources"]) for row in results(office, batch)] == [
+        (str(n), "") for n in range(1, 11)
+    ]
+    assert office.ben.get("/runs/11")["rerun_of"] == "5"
+
+
+def test_only_failed_rows_are_retried(office, model):
+    batch = start(office, "abc")
+    model.script(Says(), Responds(400))
+    office.work()
+    assert [row["status"] for row in results(office, batch)] == ["completed", "failed", "completed"]
+    office.ben.post("/batches/1/retry-failed")
+    office.work()
+    assert [sent.prompt for sent in model.received[3:]] == ["Row b"]
+    assert [row["answer"] for row in results(office, batch)] == [ANSWER] * 3
+
+
+def test_a_batch_can_be_paused_resumed_and_cancelled(office, model):
+    start(office, range(6))
+    office.ben.post("/batches/1/pause")
+    assert office.run("Single")["status"] == "completed"
+    assert len(model.received) == 1
+    office.ben.post("/batches/1/resume")
+    model.before_reply = lambda _: len(model.received) != 4 or office.ben.post("/batches/1/cancel")
+    office.work()
+    counts = office.ben.get("/batches/1")["counts"]
+    assert (counts["completed"], counts["cancelled"], len(model.received)) == (2, 4, 4)
+
+
+def test_a_single_run_never_waits_behind_a_batch_and_two_batches_share_the_worker(office, model):
+    for name in "AB":
+        start(office, range(30), name + " {{n}}")
+    model.before_reply = lambda _: len(model.received) != 3 or office.queue("Single")
+    office.work()
+    order = [sent.prompt.split()[0] for sent in model.received]
+    assert order[3] == "Single"
+    assert set(order[:30]) == {"A", "B", "Single"}
+
+
+def test_sources_are_never_templated(office, model):
+    start(office, ["x"], snippet_uids=[office.add_source("snippet", "S", text="Keep {{n}}")])
+    office.work()
+    assert (model.received[0].system, model.received[0].prompt) == ("Keep {{n}}", "Row x")
+
+
+@pytest.mark.parametrize(
+    "bad", [{"prompt": "{{nope}}"}, {"prompt": "No field"}, {"configuration_uid": 99}, {"extra": "1"}]
+)
+def test_a_bad_request_queues_nothing(office, bad):
+    assert list(start(office, "ab", status=422, **bad)["error"]["fields"]) == list(bad)
+    assert office.ada.get("/runs")["items"] == office.ada.get("/batches")["items"] == []
+
+
+def test_downloads_open_in_excel_and_no_cell_becomes_a_formula(office, model):
+    cells = ["=1+1", "@SUM(A1)", "-2+3", "-5", "007", "Zoë"]
+    batch = start(office, cells)
+    model.script(Says('=HYPERLINK("http://x")'), Says("<r><t>x</t></r>\x07"), Says("x" * 40_000))
+    office.work()
+
+    assert office.ben.pages.open("/batches/1/results.csv").data.startswith(
+        b"\xef\xbb\xbfn,answer,status,dropped sources,run"
+    )
+    rows = results(office, batch)
+    assert [row["n"] for row in rows] == ["'=1+1", "'@SUM(A1)", "'-2+3", "-5", "007", "Zoë"]
+    assert (rows[0]["answer"][:2], rows[0]["run"], len(rows[2]["answer"])) == (
+        "'=",
+        "http://localhost/runs/1",
+        40_000,
+    )
+
+    sheet = openpyxl.load_workbook(io.BytesIO(office.ben.pages.open("/batches/1/results.xlsx").data)).active
+    assert [cell.value for cell in sheet["A"][1:]] == cells
+    assert {cell.data_type for row in sheet for cell in row if cell.value} == {"s"}
+    assert sheet["B3"].value.startswith("<r><t>x</t></r>")
+    assert "Cut here" in sheet["B4"].value
+
+
+def test_the_page_previews_before_anything_is_queued_and_a_second_click_queues_nothing(office):
+    pages, form = office.ben.pages, {"configuration_uid": office.configuration, "action": "preview"}
+    columns = pages.submit("/batches/new", file=(io.BytesIO(b"Name;Town\nAl;Oslo\nBo;Rome"), "a.csv"), **form)
+    assert "{{Name}}Al" in words_of(columns)
+    form |= {"upload": field_of(columns, "upload"), "prompt": "{{Name}} of {{Town}}"}
+
+    preview = words_of(pages.submit("/batches/new", **form))
+    assert all(words in preview for words in ("2 rows about 14 input tokens", "Al of Oslo", "Queue 2 runs"))
+    assert office.ben.get("/runs")["items"] == []
+
+    for _ in range(2):
+        assert "0 of 2 rows finished" in words_of(pages.submit("/batches/new", **form | {"action": "queue"}))
+    assert len(office.ben.get("/runs")["items"]) == 2
+    assert "Choose a file" in words_of(office.pat.pages.submit("/batches/new", **form))

@@ -1,0 +1,110 @@
+import re
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+
+from tests.support.furnished import PAGES, furnish
+
+WCAG_21_AA = {"runOnly": ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa"], "resultTypes": ["violations"]}
+LONG_NAME = (
+    "Averyveryverylongwordwithnospacesinitatallthatwouldburstitscolumn and then some more words after it"
+)
+
+
+@pytest.mark.parametrize(("theme", "width"), [("light", 1280), ("dark", 360)])
+def test_every_page_meets_wcag_21_aa_and_fits_its_screen(office, notes, browse_as, theme, width):
+    furnish(office, notes, LONG_NAME)
+    office.ada.patch("/settings", enforcement="observe", queue_paused=True)
+    page, faults = browse_as(office.ada, color_scheme=theme, viewport={"width": width, "height": 800}), {}
+    for path in [*PAGES, office.pat.link[office.pat.link.index("/welcome") :]]:
+        page.goto(path)
+        page.evaluate(
+            "document.querySelectorAll('details:not(.confirm)').forEach(details => details.open = true)"
+        )
+        violations = Axe().run(page, options=WCAG_21_AA).response["violations"]
+        found = [(violation["id"], violation["nodes"][0]["html"][:120]) for violation in violations]
+        if page.evaluate("document.documentElement.scrollWidth") > width:
+            found.append("wider than the screen")
+        faults |= {path: found} if found else {}
+    assert faults == {}
+
+
+def tab_to(page, locator):
+    locator.wait_for()
+    for _ in range(80):
+        page.keyboard.press("Tab")
+        if locator.evaluate("element => element === document.activeElement"):
+            return
+    pytest.fail(f"{locator} cannot be reached with the keyboard")
+
+
+def test_the_main_flows_work_by_keyboard_alone(office, browse_as, visit):
+    office.add_source("snippet", "Tone", data_class="confidential")
+    office.add_configuration(tools=["draft_snippet"])
+    page = browse_as(office.ada)
+
+    visit(page, "/snippets")
+    tab_to(page, page.get_by_role("switch"))
+    page.keyboard.press("Space")
+    expect(page.get_by_role("switch")).to_have_attribute("aria-checked", "false")
+    expect(page.get_by_role("switch")).to_be_focused()
+    tab_to(page, page.get_by_role("button", name="Undo"))
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("switch")).to_have_attribute("aria-checked", "true")
+
+    visit(page, "/playground")
+    tab_to(page, page.get_by_label("Tone"))
+    page.keyboard.press("Space")
+    expect(page.locator("#standing")).to_contain_text(
+        "Within the ceiling. The snippet “Tone” is confidential"
+    )
+    tab_to(page, page.get_by_label("Prompt"))
+    page.keyboard.type('CALL draft_snippet {"name": "a", "text": "b"}')
+    page.keyboard.press("Control+Enter")
+    tab_to(page, page.get_by_role("button", name="Approve"))
+    page.keyboard.press("Enter")
+    expect(page.locator("#run .status")).to_have_text("Completed")
+
+
+def test_the_playground_shows_bad_input_at_its_field_and_a_refusal_as_boxes_are_ticked(
+    office, browse_as, visit
+):
+    office.add_source("snippet", "Salaries", data_class="restricted")
+    office.rezone("global")
+    page = browse_as(office.ben)
+    visit(page, f"/playground?configuration={office.configuration}")
+    page.get_by_label("Salaries").check()
+    expect(page.locator("#standing")).to_contain_text("This would be refused")
+    page.get_by_label("Prompt").fill("  ")
+    page.get_by_role("button", name="Send", exact=True).click()
+    expect(page.locator("#prompt-error")).to_have_text("This cannot be blank.")
+
+
+def test_an_admin_goes_from_a_sources_impact_to_its_revisions_and_destinations(office, browse_as, visit):
+    uid = office.add_source("snippet", "Tone", text="Be kind")
+    office.run("Sent", snippet_uids=[uid])
+    office.queue("Still queued", snippet_uids=[uid])
+    page = browse_as(office.ada)
+
+    visit(page, f"/snippets/{uid}")
+    page.get_by_role("link", name="1 queued run").click()
+    expect(page.locator("tbody tr")).to_have_text([re.compile("Still queued")])
+    page.get_by_role("link", name="Clear").click()
+    page.get_by_label("Status").select_option("Completed")
+    page.get_by_role("button", name="Filter").click()
+    expect(page.locator("tbody tr")).to_have_text([re.compile("Sent")])
+
+    visit(page, f"/snippets/{uid}/edit")
+    page.get_by_label("Text").fill("Be brief")
+    page.get_by_role("button", name="Save").click()
+    page.get_by_role("link", name="Revisions").click()
+    expect(page.locator("ins")).to_have_text("brief")
+    page.get_by_role("button", name="Restore").click()
+    expect(page.locator("pre")).to_have_text("Be kind")
+
+    page.get_by_role("link", name="Where it went").click()
+    page.get_by_role("link", name="1 send").click()
+    expect(page.locator("tbody tr")).to_have_text([re.compile("Sent")])
+    page.get_by_role("link", name="Overview").click()
+    expect(page.locator(".chart.runs b")).to_have_text("2")

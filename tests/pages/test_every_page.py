@@ -1,0 +1,81 @@
+import csv
+import io
+import re
+
+from tests.support.furnished import PAGES, furnish
+from tests.support.model_server import Says
+
+HOSTILE = '=cmd|"><script>a()</script><img src=//x.test> ![i](//x.test/i) [l](javascript:a) {{7*191}}'
+
+
+def test_markup_formulas_and_template_syntax_stay_text_on_every_page_and_in_every_export(office, notes):
+    furnish(office, notes, HOSTILE)
+    showing = 0
+    for path in PAGES:
+        response = office.ada.pages.open(path)
+        assert response.status_code == (404 if path == "/no-such-page" else 200), path
+        assert not re.search(
+            r'<script>|<img src="?//|href="javascript|>[^<]*\b1337\b| style=', response.text
+        ), path
+        showing += "&lt;script&gt;" in response.text
+    assert showing > 35
+    for path in ("/batches/1/results.csv", "/audit.csv", "/snippets/1/destinations.csv"):
+        cells = [
+            cell
+            for row in csv.reader(io.StringIO(office.ada.pages.open(path).data.decode("utf-8-sig")))
+            for cell in row
+        ]
+        assert f"'{HOSTILE}" in cells
+        assert not any(cell.startswith("=") for cell in cells)
+
+
+def test_no_pages_number_of_statements_grows_with_its_rows(office, notes):
+    def statements_by_page():
+        counts = {}
+        for path in [
+            *PAGES,
+            *(f"/api/v1/{name}" for name in ("runs", "snippets", "configurations", "batches")),
+        ]:
+            statements = []
+            with office.before_each_statement(statements.append):
+                office.ada.pages.open(path, headers={"Authorization": f"Bearer {office.ada.token}"})
+            counts[path] = len(statements)
+        return counts
+
+    furnish(office, notes)
+    office.ada.patch("/configurations/1", name="A desk that stays first in the playground")
+    few = statements_by_page()
+    for n in range(4):
+        uid = office.add_source("snippet", f"More {n}", tags=[f"tag {n}"])
+        office.ada.patch("/snippets/1", text=f"Edit {n}")
+        office.add_configuration(provider_uid=office.add_provider(), snippet_uids=[1])
+        desk = office.add_configuration(tools=["notes__write"], snippet_uids=[1, uid])
+        office.run('CALL notes__write {"text": "a"}', desk, by=office.pat if n % 2 else office.ada)
+        office.ben.upload("/batches", b"n\n1\n2", "a.csv", configuration_uid=desk, prompt="{{n}}")
+    office.work()
+    office.queue()
+    assert {path: count for path, count in statements_by_page().items() if count > few[path]} == {}
+
+
+def test_an_answer_is_markdown(office, model):
+    model.script(Says("**Bold** and [a link](https://example.com)"))
+    office.run()
+    assert '<strong>Bold</strong> and <a href="https://example.com">' in office.ben.pages.open("/runs/1").text
+
+
+def test_times_are_in_the_viewers_zone(office):
+    office.run()
+    office.sql("UPDATE run SET created_at = 0")
+    office.ben.pages.client.set_cookie("zone", "Asia%2FKolkata")
+    assert "1 Jan 1970, 05:30" in office.ben.pages.read("/runs")
+    office.ben.pages.client.set_cookie("zone", "../../etc/passwd")
+    assert "1 Jan 1970, 00:00" in office.ben.pages.read("/runs")
+
+
+def test_a_live_page_is_answered_cheaply_until_it_changes_and_stops_when_the_run_ends(office):
+    office.queue()
+    address = re.search(r'hx-get="([^"]+/live[^"]+)"', office.ben.pages.open("/runs/1").text)[1]
+    assert office.ben.pages.open(address).status_code == 204
+    office.work()
+    finished = office.ben.pages.open(address)
+    assert ("Completed" in finished.text, "hx-get" in finished.text) == (True, False)
