@@ -95,7 +95,10 @@ def _header_position(rows: list[list[str]], wanted: Collection[str]) -> int:
     widths = [sum(bool(cell.strip()) for cell in row) for row in top]
     if max(matches):
         return max(range(len(top)), key=lambda position: (matches[position], widths[position]))
-    return next(position for position, width in enumerate(widths) if width > max(widths) / 2)
+    # A title has few cells, or ends before the rows below it do.
+    ends = [max(n for n, cell in enumerate(row) if cell.strip()) for row in top]
+    usual_end = max(set(ends), key=lambda end: (ends.count(end), -end))
+    return next((n for n, width in enumerate(widths) if width > max(widths) / 2 and ends[n] >= usual_end), 0)
 
 
 def _filled(rows: Iterable[list[str]]) -> Iterator[list[str]]:

@@ -94,6 +94,7 @@ def update(
 
 
 def restore(actor: Actor, kind: SourceKind, uid: int, number: int) -> Source:
+    actor.require_admin()
     old = revision(kind, uid, number)
     editable = {name: getattr(old, name) for name in REVISED if name in FIELDS[kind].model_fields}
     return update(actor, kind, uid, editable, {"front_matter": old.front_matter, "files": old.files})

@@ -83,11 +83,11 @@ def test_an_approval_is_refused_by_the_ceiling_then_edited_and_approved(office, 
     secret = office.add_source("snippet", "Salaries", data_class="confidential")
     desk = office.add_configuration(tools=["draft_snippet"])
     run = office.run('CALL draft_snippet {"name": "Draft", "text": "First"}', desk, snippet_uids=[secret])
-    page = browse_as(office.pat, viewport={"width": 1200, "height": 500})
+    page = browse_as(office.pat, viewport={"width": 1200, "height": 300})
     visit(page, "/runs/1")
     page.get_by_text("Edit the arguments").click()
     page.get_by_label("Text").fill("Second")
-    scrolled = page.evaluate("scrollY")
+    scrolled = page.evaluate("scrollBy(0, 150), scrollY")
 
     office.switch_off("snippet", secret)
     office.rezone("global")

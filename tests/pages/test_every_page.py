@@ -44,6 +44,7 @@ def test_no_pages_number_of_statements_grows_with_its_rows(office, notes):
 
     furnish(office, notes)
     office.ada.patch("/configurations/1", name="A desk that stays first in the playground")
+    office.work()
     few = statements_by_page()
     for n in range(4):
         uid = office.add_source("snippet", f"More {n}", tags=[f"tag {n}"])
@@ -53,7 +54,6 @@ def test_no_pages_number_of_statements_grows_with_its_rows(office, notes):
         office.run('CALL notes__write {"text": "a"}', desk, by=office.pat if n % 2 else office.ada)
         office.ben.upload("/batches", b"n\n1\n2", "a.csv", configuration_uid=desk, prompt="{{n}}")
     office.work()
-    office.queue()
     assert {path: count for path, count in statements_by_page().items() if count > few[path]} == {}
 
 
