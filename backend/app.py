@@ -6,10 +6,11 @@ from pathlib import Path
 from flask import Flask
 from sqlalchemy.exc import DBAPIError
 
-from backend import db, installation, vault
+from backend import engines, installation, vault
 from backend.errors import StartupError
 from backend.operations import schema
 from backend.queue.connection import Queues
+from backend.runs.dispatch import Claims
 from backend.runs.lease import LeaseKeeper
 from backend.settings import Settings
 
@@ -22,7 +23,7 @@ def create_app(settings: Settings | None = None, serve_http: bool = True) -> Fla
     root = package if (package / "templates").is_dir() else package.parent
     app = Flask("backend", template_folder=root / "templates", static_folder=root / "static")
     app.config["TELLRUN"] = settings
-    app.extensions |= {"queues": Queues(settings.redis_url), "leases": LeaseKeeper(app)}
+    app.extensions |= {"queues": Queues(settings.redis_url), "leases": LeaseKeeper(app), "claims": Claims()}
     _open_database(app, settings)
     if serve_http:
         from backend import api, web
@@ -35,7 +36,7 @@ def create_app(settings: Settings | None = None, serve_http: bool = True) -> Fla
 def _open_database(app: Flask, settings: Settings) -> None:
     try:
         app.secret_key = vault.load_secret_key(settings)
-        db.init_app(app, settings)
+        engines.init_app(app, settings)
         with app.app_context():
             schema.migrate()
             installation.check_secret_key()
@@ -45,5 +46,5 @@ def _open_database(app: Flask, settings: Settings) -> None:
             "Set TELLRUN_HOME to a folder that you can write to."
         ) from None
     except DBAPIError as error:
-        where = db.database_url(settings).render_as_string(hide_password=True).partition("?")[0]
+        where = engines.database_url(settings).render_as_string(hide_password=True).partition("?")[0]
         raise StartupError(f"Cannot use the database at {where}: {str(error.orig).splitlines()[0]}") from None

@@ -1,29 +1,29 @@
-"""The database connection. Reads hold no transaction; every write happens inside `transaction()`."""
+"""Using the database. Reads hold no transaction, and every write happens inside one of two kinds.
 
-import sqlite3
+`transaction()` may change anything, and raises the database's generation when it commits.
+`run_transaction()` changes only runs. It starts by reading the generation, so for as long as that is the
+same it can reuse what `@while_unchanged` functions have read. No switch, class or zone is ever stale.
+"""
+
+import secrets
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from enum import IntEnum
-from pathlib import Path
-from typing import Any
+from functools import lru_cache, wraps
+from typing import Any, ParamSpec, TypeVar
 
-from flask import Flask
 from flask_sqlalchemy import SQLAlchemy
-from sqlalchemy import URL, Connection, CursorResult, Executable, Select, event, make_url
-from sqlalchemy.exc import ArgumentError
-
-from backend.errors import StartupError
-from backend.settings import Settings
+from sqlalchemy import Connection, CursorResult, Executable, Select, text
+from sqlalchemy.exc import DBAPIError
 
 db = SQLAlchemy()
 
 AnySelect = Select[*tuple[Any, ...]]
+P = ParamSpec("P")
+T = TypeVar("T")
 
-SQLITE_WAIT_SECONDS = 120
-
-# SQLite's own waiting is a sleep-and-retry loop. Writers in one process queue here instead.
-_sqlite_writer = threading.Lock()
+REMEMBERED_READS = 64
 
 
 class Lock(IntEnum):
@@ -36,110 +36,123 @@ class Lock(IntEnum):
     IMPORT = 7_311_005
 
 
+class _Current(threading.local):
+    writing = False
+    connection: Connection | None = None  # one that bypasses the ORM's session
+    generation: int | None = None
+
+
+_current = _Current()
+# SQLite's own waiting is a sleep-and-retry loop. Writers in one process queue here instead.
+_sqlite_writer = threading.Lock()
+_NEW_GENERATION = text("UPDATE generation SET value = :value")
+
+
 @contextmanager
 def transaction(lock: Lock | None = None) -> Iterator[None]:
     """Commit at the end and return the connection to the pool. An inner use joins the outer one."""
-    session = db.session()
-    if session.info.get("writing"):
+    assert _current.connection is None, "a run transaction cannot change anything but runs"
+    if _current.writing:
         yield
         return
-    session.rollback()  # forget what was read before, and wait for the lock empty-handed
-    sqlite = is_sqlite()
-    with _sqlite_writer if sqlite else nullcontext():
-        session.info["writing"] = True
+    with _writing():
         try:
-            connection().exec_driver_sql(_begin(sqlite, lock))
+            connection().exec_driver_sql(_begin(connection(), lock))
             yield
-            session.commit()
+            db.session.flush()
+            execute(_NEW_GENERATION, {"value": secrets.randbits(62)})
+            db.session.commit()
         except BaseException:
-            session.rollback()
+            db.session.rollback()
             raise
+
+
+@contextmanager
+def run_transaction(lock: Lock | None = None) -> Iterator[None]:
+    """For `execute` alone: the ORM's session, which costs more than these statements, takes no part."""
+    with _writing(), plain_connection() as opened:
+        _current.generation = _begin_and_read_generation(opened, lock)
+        try:
+            yield
+            opened.commit()
         finally:
-            session.info["writing"] = False
+            _current.generation = None  # closing the connection rolls back what was not committed
 
 
-def _begin(sqlite: bool, lock: Lock | None) -> str:
-    if sqlite:
-        return "BEGIN IMMEDIATE"  # a deferred transaction that reads and then writes can fail at once
-    return f"BEGIN; SELECT pg_advisory_xact_lock({lock.value})" if lock else "BEGIN"
+@contextmanager
+def plain_connection() -> Iterator[Connection]:
+    with db.engine.connect() as _current.connection:
+        try:
+            yield _current.connection
+        finally:
+            _current.connection = None
+
+
+def while_unchanged(read: Callable[P, T]) -> Callable[P, T]:
+    """For reads of anything but runs and usage. Arguments must be hashable, and results never modified."""
+
+    @lru_cache(maxsize=REMEMBERED_READS)
+    def remembered(generation: int, *arguments: Any, **options: Hashable) -> T:
+        return read(*arguments, **options)  # type: ignore[arg-type]
+
+    @wraps(read)
+    def reader(*arguments: P.args, **options: P.kwargs) -> T:
+        if _current.generation is None:
+            return read(*arguments, **options)
+        return remembered(_current.generation, *arguments, **options)  # type: ignore[arg-type]
+
+    return reader
 
 
 def connection() -> Connection:
-    return db.session.connection()
+    return _current.connection or db.session.connection()
 
 
 def execute(
     statement: Executable, values: Mapping[str, Any] | list[dict[str, Any]] | None = None
 ) -> CursorResult[*tuple[Any, ...]]:
-    """Run a statement without the ORM's bookkeeping, which costs more than most of a run's statements."""
     return connection().execute(statement, values)
 
 
 def release() -> None:
-    """Return the connection to the pool before a slow call."""
-    db.session.rollback()
+    """Forget what the session has read, and return its connection to the pool before something slow."""
+    if db.session.registry.has():
+        db.session.rollback()
 
 
 def is_sqlite() -> bool:
     return db.engine.dialect.name == "sqlite"
 
 
-def sqlite_file(settings: Settings) -> Path | None:
-    url = database_url(settings)
-    return Path(url.database or "") if url.get_backend_name() == "sqlite" else None
+@contextmanager
+def _writing() -> Iterator[None]:
+    assert not _current.writing, "run transactions do not nest"
+    release()
+    with _sqlite_writer if is_sqlite() else nullcontext():
+        _current.writing = True
+        try:
+            yield
+        finally:
+            _current.writing = False
 
 
-def database_url(settings: Settings) -> URL:
-    if not settings.database_url:
-        return URL.create("sqlite", database=str(settings.folder / "tellrun.db"))
+def _begin(opened: Connection, lock: Lock | None) -> str:
+    if opened.dialect.name == "sqlite":
+        return "BEGIN IMMEDIATE"  # a deferred transaction that reads and then writes can fail at once
+    return f"BEGIN; SELECT pg_advisory_xact_lock({lock.value})" if lock else "BEGIN"
+
+
+def _begin_and_read_generation(opened: Connection, lock: Lock | None) -> int:
+    """On the driver itself, where PostgreSQL can do both in one round trip."""
+    opened.begin()
+    driver: Any = opened.connection.driver_connection
+    begin, read = _begin(opened, lock), "SELECT value FROM generation"
     try:
-        url = make_url(settings.database_url)
-    except (ArgumentError, ValueError):
-        url = URL.create("unreadable")
-    if url.get_backend_name() in ("postgresql", "postgres"):
-        return url.set(drivername="postgresql+psycopg")
-    if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
-        return url.set(database=str(Path(url.database or "").absolute()))
-    raise StartupError(
-        "TELLRUN_DATABASE_URL must look like postgresql://user@host/name or sqlite:///file.db."
-    )
-
-
-def init_app(app: Flask, settings: Settings) -> None:
-    options: dict[str, Any] = {
-        "isolation_level": "AUTOCOMMIT",
-        "hide_parameters": True,
-        "pool_use_lifo": True,
-        "pool_size": 20,
-    }
-    if path := sqlite_file(settings):
-        if not settings.database_url:
-            settings.create_folder()
-        if not path.exists():
-            path.touch(mode=0o600)  # SQLite gives its side files the same mode
-        options |= {"max_overflow": -1, "connect_args": {"timeout": SQLITE_WAIT_SECONDS}}
-    else:
-        options |= {"max_overflow": 0, "pool_pre_ping": True, "connect_args": {"connect_timeout": 5}}
-    app.config.update(SQLALCHEMY_DATABASE_URI=database_url(settings), SQLALCHEMY_ENGINE_OPTIONS=options)
-    try:
-        db.init_app(app)
-    except ImportError:
-        raise StartupError(
-            "PostgreSQL needs its driver: install Tellrun with the [postgresql] extra."
-        ) from None
-    with app.app_context():
-        prepare = _prepare_sqlite if path else _prepare_postgresql
-        event.listen(db.engine, "connect", lambda driver, _: prepare(driver, settings))
-
-
-def _prepare_sqlite(driver: sqlite3.Connection, settings: Settings) -> None:
-    driver.executescript("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON")
-    # SQLite's own lower() knows only ASCII, and searches must find “Ärger” under “ärger”.
-    driver.create_function("lower", 1, lambda text: text and text.lower(), deterministic=True)
-
-
-def _prepare_postgresql(driver: Any, settings: Settings) -> None:
-    # A process that freezes inside a transaction must not hold its locks for ever.
-    driver.execute(f"SET idle_in_transaction_session_timeout = {int(max(settings.lease_seconds, 10) * 1000)}")
-    # Every statement here is short. Compiling one costs more than it saves.
-    driver.execute("SET jit = off")
+        if opened.dialect.name == "sqlite":
+            cursor = driver.execute(begin).execute(read)
+        else:
+            cursor = driver.execute(f"{begin}; {read}").set_result(-1)
+        return int(cursor.fetchall()[0][0])
+    except opened.dialect.loaded_dbapi.Error as error:
+        opened.invalidate()
+        raise DBAPIError.instance(begin, None, error, opened.dialect.loaded_dbapi.Error) from None

@@ -9,11 +9,12 @@ from typing import Any
 from backend import limits
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 def clean(text: str) -> str:
     """Rejoin split surrogate pairs, and replace what neither database can hold."""
-    if not _UNSTORABLE.search(text):
+    if "\x00" not in text if text.isascii() else not _UNSTORABLE.search(text):
         return text
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").replace("\x00", "\ufffd")
 
@@ -43,7 +44,7 @@ def quoted(names: Iterable[str]) -> str:
 
 
 def to_json(value: object, indent: int | None = None) -> str:
-    return json.dumps(value, ensure_ascii=False, indent=indent, separators=None if indent else (",", ":"))
+    return json.dumps(value, ensure_ascii=False, indent=indent) if indent else _compact(value)
 
 
 def from_json(text: str | bytes) -> Any:

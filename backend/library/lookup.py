@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from sqlalchemy import bindparam, select
 
-from backend.db import execute
+from backend.db import execute, while_unchanged
 from backend.models import Revision, Source, SourceKind
 from backend.trust import DataClass
 
@@ -76,8 +76,11 @@ _WITH_TEXT = _RECORDS.add_columns(Revision.text, Revision.file_paths).join(Sourc
 
 def read(keys: Sequence[Key], with_text: bool = False) -> list[Record]:
     """The records as they are, tombstones included. Prompts and the gate use the two lookups above."""
-    if not keys:
-        return []
+    return list(_read(tuple(keys), with_text)) if keys else []
+
+
+@while_unchanged
+def _read(keys: tuple[Key, ...], with_text: bool) -> list[Record]:
     rows = execute(_WITH_TEXT if with_text else _RECORDS, {"uids": [uid for _, uid in keys]}).all()
     records = {(row.kind, row.uid): Record(*row) for row in rows}
     return [records[key] for key in keys if key in records]

@@ -26,6 +26,14 @@ class Installation(Base):
     served_at: Mapped[str | None]
 
 
+class Generation(Base):
+    """Has exactly one row, whose value changes with everything but runs. `backend.db` keeps it."""
+
+    __tablename__ = "generation"
+
+    value: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+
+
 class Worker(Base):
     __tablename__ = "worker"
 

@@ -19,6 +19,7 @@ from backend.db import db, transaction
 from backend.models import Worker
 from backend.queue import worker
 from backend.queue.connection import UPKEEP, queues
+from backend.queue.slots import Slots
 from backend.runs import dispatch, recovery
 from backend.runs.lease import keeper
 from backend.tools import sessions
@@ -44,8 +45,8 @@ class Background:
 
     def start(self) -> None:
         if self._slots:
-            self._queues.in_process_worker = True
-            arguments = (self._app, self._queues, self._slots, self._keeper.stopping)
+            self._queues.slots = Slots(self._slots)
+            arguments = (self._app, self._queues, self._queues.slots, self._keeper.stopping)
             threading.Thread(target=worker.listen, args=arguments, name="rq", daemon=True).start()
             with self._app.app_context():
                 self._heartbeat()

@@ -10,7 +10,7 @@ from contextlib import closing
 from pathlib import Path
 
 from backend import vault
-from backend.db import sqlite_file
+from backend.engines import sqlite_file
 from backend.errors import Conflict, TellrunError
 from backend.operations.schema import require_known
 from backend.settings import Settings

@@ -13,7 +13,7 @@ from backend.library import sources
 from backend.models import Provider, Run, Source, SourceKind, User
 from backend.providers import manage as providers
 from backend.reports import run_story
-from backend.runs import dispatch, loop, resume, submit
+from backend.runs import dispatch, resume, submit
 
 SNIPPET, SKILL = SourceKind.SNIPPET, SourceKind.SKILL
 ADA, BEN = "Ada (example)", "Ben (example)"
@@ -121,7 +121,7 @@ def install() -> bool:
     wanted = ["Tone of voice", "Winter sale", "Old returns address"]
     queue(replies, "Mr Lindqvist asks when his new bicycle will arrive.", ["Tone of voice", "Delivery times"])
     queue(replies, question, wanted, ("refund-policy",))
-    _work()
+    dispatch.work()
     queue(replies, question, wanted, ("refund-policy",))
     sources.switch(ada, SNIPPET, [uid["Winter sale"]], False)
     sources.delete(ada, SNIPPET, uid["Old returns address"])
@@ -150,7 +150,7 @@ def install() -> bool:
     queue(
         outsourced.uid, f"Draft our reply about cracked frames.\n/call draft_snippet {draft}", ["Recall plan"]
     )
-    _work()
+    dispatch.work()
     sources.switch(ada, SNIPPET, [uid["Recall plan"]], False)
     providers.update(ada, hosted, {"zone": "regional"})
     _try_to_approve(ada, landmarks()["refused"])
@@ -185,8 +185,3 @@ def _try_to_approve(approver: Actor, run_id: int) -> None:
     pending = run_story.load(approver, run_id).pending or {}
     with suppress(Conflict):  # the ceiling's refusal, which is what this run is there to show
         resume.decide(approver, run_id, {"digest": pending["digest"], "approve": True})
-
-
-def _work() -> None:
-    while trace := dispatch.start_next():
-        loop.execute(trace)

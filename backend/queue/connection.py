@@ -12,6 +12,7 @@ from rq import Queue
 from rq.serializers import JSONSerializer
 
 from backend.errors import StartupError
+from backend.queue.slots import Slots
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +25,7 @@ JOBS = {UPKEEP: "jobs.upkeep.purge", RUNS: "jobs.runs.work_off_queue"}
 class Queues:
     def __init__(self, redis_url: str) -> None:
         self.redis_url = redis_url
-        self.in_process_worker = False
+        self.slots: Slots | None = None  # set if this process has a worker
         self._was_reachable = True
 
     def connect(self) -> Redis:
@@ -45,10 +46,12 @@ class Queues:
     @property
     def in_use(self) -> bool:
         """False in a command without Redis: `serve` finds that command's runs on its next sweep."""
-        return bool(self.redis_url) or self.in_process_worker
+        return bool(self.redis_url) or self.slots is not None
 
     def ring(self, name: str) -> None:
         """Enqueue the queue's job, unless one waits already. A lost ring costs one sweep's delay."""
+        if name == RUNS and self.slots and self.slots.call():
+            return
         try:
             queue = self._queues[name]
             if queue.count == 0:

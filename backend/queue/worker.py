@@ -10,7 +10,8 @@ from rq.job import Job
 from rq.serializers import JSONSerializer
 from rq.timeouts import TimerDeathPenalty
 
-from backend.queue.connection import JOBS, Queues
+from backend.queue.connection import JOBS, RUNS, Queues
+from backend.queue.slots import Slots
 
 LISTEN_SECONDS = 5
 
@@ -19,9 +20,7 @@ class ThreadedWorker(SimpleWorker):
     death_penalty_class = TimerDeathPenalty  # the default needs signals, which only the main thread gets
     max_connection_wait_time = 1.0
 
-    def __init__(
-        self, app: Flask, queues: Queues, slots: threading.Semaphore, stopping: threading.Event
-    ) -> None:
+    def __init__(self, app: Flask, queues: Queues, slots: Slots, stopping: threading.Event) -> None:
         super().__init__(
             list(JOBS), connection=queues.connect(), serializer=JSONSerializer, worker_ttl=LISTEN_SECONDS + 15
         )
@@ -40,16 +39,19 @@ class ThreadedWorker(SimpleWorker):
     def dequeue_job_and_maintain_ttl(
         self, timeout: int | None, max_idle_time: int | None = None
     ) -> tuple[Job, Queue] | None:
-        with self._slots:
-            pass  # leave the job to other workers until a slot is free
+        self._slots.take()  # leave the job to other workers until a slot is free
+        self._slots.give_back()
         while not self._stopping.is_set():
             if taken := super().dequeue_job_and_maintain_ttl(timeout, LISTEN_SECONDS):
                 return taken
         return None
 
     def execute_job(self, job: Job, queue: Queue) -> None:
+        if queue.name == RUNS and self._slots.call():
+            job.delete(remove_from_queue=False)  # one like it was standing by
+            return
         execution = self.prepare_execution(job)
-        self._slots.acquire()
+        self._slots.take()
         threading.Thread(target=self._perform, args=(job, queue, execution), daemon=True).start()
 
     def _perform(self, job: Job, queue: Queue, execution: Execution) -> None:
@@ -60,12 +62,11 @@ class ThreadedWorker(SimpleWorker):
             pass  # only rq's record of the job is lost
         finally:
             self.executions.pop(execution.id, None)
-            self._slots.release()
+            self._slots.give_back()
 
 
-def listen(app: Flask, queues: Queues, concurrency: int, stopping: threading.Event) -> None:
+def listen(app: Flask, queues: Queues, slots: Slots, stopping: threading.Event) -> None:
     """Take jobs until told to stop. rq's loop ends on some Redis errors, so it is started again."""
-    slots = threading.Semaphore(concurrency)
     while not stopping.is_set():
         try:
             ThreadedWorker(app, queues, slots, stopping).work(logging_level="CRITICAL")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import and_, bindparam, select
 
-from backend.db import execute
+from backend.db import execute, while_unchanged
 from backend.library import lookup
 from backend.library.lookup import Key, Record
 from backend.models import DropReason, Revision, RunSource, SourceKind, SystemPrompt
@@ -105,6 +105,7 @@ def _dropped(key: Key, record: Record | None) -> Dropped:
     return Dropped(*key, record.name, DropReason.DEACTIVATED, record.switched_by, record.switched_at)
 
 
+@while_unchanged
 def _system_prompt(uid: int) -> str:
     text: str = execute(_SYSTEM_PROMPT, {"uid": uid}).scalar_one()
     return text if text.strip() else ""

@@ -1,10 +1,10 @@
-"""What a run's next action depends on, read afresh for each action. Nothing here may be cached."""
+"""What a run's next action depends on, as it stands at that moment."""
 
 from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, func, select, true
 
-from backend.db import execute
+from backend.db import execute, while_unchanged
 from backend.models import Configuration, Enforcement, Installation, Provider, SystemPrompt, User
 from backend.providers.messages import Endpoint
 from backend.trust import DataClass
@@ -40,6 +40,7 @@ _CONDITIONS = (
 )
 
 
+@while_unchanged
 def read(configuration_uid: int, user_uid: int, system_prompt_uid: int | None = None) -> Conditions:
     """`system_prompt_uid` is the wording that the run carries, once it has been composed."""
     values = {"configuration": configuration_uid, "user": user_uid, "prompt": system_prompt_uid}
@@ -50,5 +51,6 @@ def read(configuration_uid: int, user_uid: int, system_prompt_uid: int | None = 
     )
 
 
+@while_unchanged
 def endpoint(provider_uid: int) -> Endpoint:
     return Endpoint._make(execute(select(*_ENDPOINT).where(Provider.uid == provider_uid)).one())

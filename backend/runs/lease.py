@@ -15,7 +15,7 @@ from sqlalchemy import bindparam, select, update
 from sqlalchemy.exc import SQLAlchemyError
 
 from backend import settings
-from backend.db import execute, transaction
+from backend.db import execute, run_transaction
 from backend.models import Run
 from backend.runs.trace import lease_end
 from backend.text import clean
@@ -31,7 +31,7 @@ class Lease:
         self.run_id = run_id
         self.token = token
         self.lost = threading.Event()
-        self.renewed_at = time.monotonic()
+        self.taken_at = self.renewed_at = time.monotonic()
         self.has_news = False
         self.pieces: list[str] = []
         self._abort: Callable[[], None] | None = None
@@ -63,7 +63,7 @@ class Lease:
 
 def renew(leases: list[Lease]) -> None:
     started = time.monotonic()
-    with transaction():
+    with run_transaction():
         for lease in leases:
             lease.has_news = False
             values = {"lease_until": lease_end(), "partial": "".join(lease.pieces) or None}
@@ -113,6 +113,8 @@ class LeaseKeeper:
                 self._ticking = bool(self._leases)
                 if not self._ticking:
                     return
+            if not any(lease.taken_at < time.monotonic() - TICK_SECONDS / 2 for lease in leases):
+                continue
             try:
                 with self._app.app_context():
                     _tend(leases)

@@ -6,82 +6,96 @@ acts outside it. No connection is held while a model or a tool works.
 
 import logging
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
 
 from flask import current_app
 from sqlalchemy.exc import SQLAlchemyError
 
-from backend.db import release
+from backend.db import run_transaction
 from backend.models import Reason, Status
 from backend.runs import calls, send
 from backend.runs.compose import compose
-from backend.runs.lease import Lease, keeper
+from backend.runs.conditions import Conditions
+from backend.runs.lease import keeper
 from backend.runs.trace import LeaseLost, RunTrace
 
 log = logging.getLogger(__name__)
 
 
-def start(trace: RunTrace) -> None:
-    """Compose the run, unless that has been done. Call it in the transaction that took the run."""
-    if trace.transcript.composed is None:
-        conditions = trace.conditions()
-        # A run that has to wait after all must not hold on to today's sources.
-        if trace.run.direct or not send.held_back(trace, conditions, conditions.endpoint):
-            configuration = conditions.configuration
-            trace.record_composition(compose(configuration, trace.run.forced), configuration.name)
-    trace.flush()
+class Started(NamedTuple):
+    trace: RunTrace
+    action: send.Action | None
 
 
-def execute(trace: RunTrace) -> None:
+def start(trace: RunTrace) -> Started:
+    """Compose the run unless that has been done, and decide. Call it in the transaction that took the run."""
+    return Started(trace, _decide(trace))
+
+
+def execute(trace: RunTrace, action: send.Action | None = None) -> None:
     """Go on until the run ends, pauses, or goes back to the queue."""
     if trace.status is not Status.RUNNING:
         return
     try:
         with keeper().hold(trace.run.id, trace.lease_token) as lease:
-            _advance(trace, lease)
+            while True:
+                if action:
+                    lease.renewed_at = trace.renewed_at
+                    with _failing_on_a_bug(trace):
+                        action(lease)
+                with run_transaction():
+                    action = _decide(trace)
+                if action is None:
+                    return
     except LeaseLost:
         log.info("run %s: let go, because it was cancelled or recovered", trace.run.id)
     except SQLAlchemyError:
         log.exception("run %s: its step could not be stored; it will be recovered", trace.run.id)
 
 
-def execute_in_background(trace: RunTrace) -> None:
+def execute_in_background(trace: RunTrace, action: send.Action | None = None) -> None:
     context = current_app.app_context()
 
     def work() -> None:
         with context:
-            execute(trace)
+            execute(trace, action)
 
     threading.Thread(target=work, daemon=True).start()
 
 
-def _advance(trace: RunTrace, lease: Lease) -> None:
+def _decide(trace: RunTrace) -> send.Action | None:
+    action = None
+    with _failing_on_a_bug(trace):
+        while trace.status is Status.RUNNING and action is None:
+            action = _plan(trace, trace.conditions())
+    trace.flush()
+    return action
+
+
+def _plan(trace: RunTrace, conditions: Conditions) -> send.Action | None:
+    configuration = conditions.configuration
+    if keeper().stopping.is_set():
+        trace.enqueue(trace.run.provider_uid)
+    elif trace.transcript.composed is None:
+        # A run that has to wait after all must not hold on to today's sources.
+        if trace.run.direct or not send.held_back(trace, conditions, conditions.endpoint):
+            trace.record_composition(compose(configuration, trace.run.forced), configuration.name)
+    elif configuration.deleted_at:
+        trace.fail(Reason.CONFIGURATION_GONE, "Its configuration was deleted. Run it again with another.")
+    else:
+        return (calls.plan if trace.transcript.open_calls else send.plan)(trace, conditions)
+    return None
+
+
+@contextmanager
+def _failing_on_a_bug(trace: RunTrace) -> Iterator[None]:
+    """One run's fault must not block the queue behind it."""
     try:
-        while action := _decide(trace):
-            action(lease)
-            release()
-            if lease.lost.is_set():
-                raise LeaseLost
-    except (LeaseLost, SQLAlchemyError):
+        yield
+    except SQLAlchemyError:
         raise
     except Exception:
         log.exception("run %s: unexpected error", trace.run.id)
-        with trace.writing():
-            trace.fail(Reason.INTERNAL_ERROR, "Tellrun met an error of its own. Its log has the details.")
-
-
-def _decide(trace: RunTrace) -> send.Action | None:
-    action: send.Action | None = None
-    with trace.writing():
-        while trace.status is Status.RUNNING and action is None:
-            conditions = trace.conditions()
-            if keeper().stopping.is_set():
-                trace.enqueue(trace.run.provider_uid)
-            elif conditions.configuration.deleted_at:
-                trace.fail(
-                    Reason.CONFIGURATION_GONE, "Its configuration was deleted. Run it again with another."
-                )
-            elif trace.transcript.open_calls:
-                action = calls.plan(trace, conditions)
-            else:
-                action = send.plan(trace, conditions)
-    return action
+        trace.fail(Reason.INTERNAL_ERROR, "Tellrun met an error of its own. Its log has the details.")

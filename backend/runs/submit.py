@@ -10,7 +10,7 @@ from sqlalchemy.exc import IntegrityError
 
 from backend.actor import Actor
 from backend.clock import now
-from backend.db import execute, transaction
+from backend.db import execute, run_transaction, while_unchanged
 from backend.errors import Conflict, Invalid
 from backend.fields import Fields, Moment, Text, Uid, Uids, Values, parse
 from backend.library import lookup
@@ -75,10 +75,10 @@ def send(
     request = parse(RunRequest, values)
     if request.not_before:
         raise Invalid({"not_before": "Only a queued run can be set for later."})
-    run_id, trace = _store(actor, request, key, rerun_of, direct=True)
-    if trace:
-        (loop.execute if wait else loop.execute_in_background)(trace)
-    if wait:
+    run_id, started = _store(actor, request, key, rerun_of, direct=True)
+    if started:
+        (loop.execute if wait else loop.execute_in_background)(*started)
+    if wait and not (started and started.trace.status is Status.COMPLETED):
         access.wait_until_at_rest(run_id)
     return run_id
 
@@ -117,18 +117,17 @@ def new_row(actor: Actor, request: RunRequest, batch_id: int | None = None) -> d
 
 def _store(
     actor: Actor, request: RunRequest, key: str | None, rerun_of: int | None, direct: bool
-) -> tuple[int, RunTrace | None]:
+) -> tuple[int, loop.Started | None]:
     if key is not None and not 0 < len(key) <= 255:
         raise Invalid({"Idempotency-Key": "This must have 1 to 255 characters."})
     try:
-        with transaction():
+        with run_transaction():
             row = new_row(actor, request) | {"idempotency_key": key, "rerun_of": rerun_of}
             if not direct:
                 return execute(INSERT, row).inserted_primary_key[0], None  # type: ignore[index]
             taken = {"direct": True, "status": Status.RUNNING, "lane": None, **new_lease()}
             trace = RunTrace(execute(_INSERT_AND_READ, row | taken).one())
-            loop.start(trace)
-            return trace.run.id, trace
+            return trace.run.id, loop.start(trace)
     except IntegrityError:
         if key is None:
             raise
@@ -155,6 +154,7 @@ def _forced(keys: Sequence[lookup.Key]) -> list[Forced]:
     return [Forced(*key, revisions.get(key)) for key in keys]
 
 
+@while_unchanged
 def _provider_of(configuration_uid: int) -> int:
     provider_uid: int | None = execute(_PROVIDER, {"uid": configuration_uid}).scalar()
     if provider_uid is None:

@@ -8,8 +8,8 @@ writes nothing.
 import hashlib
 import logging
 import secrets
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
@@ -18,7 +18,7 @@ from sqlalchemy import bindparam, insert, select, update
 
 from backend import settings
 from backend.clock import now
-from backend.db import execute, transaction
+from backend.db import execute
 from backend.models import Reason, Run, RunSource, Status, StepKind, StepRow
 from backend.runs import conditions
 from backend.runs.compose import RunAugmentation, stored_augmentation
@@ -26,6 +26,7 @@ from backend.runs.transcript import Step, Transcript, stored_steps
 
 log = logging.getLogger(__name__)
 
+DIRECT_LANE = "direct"
 RUN_COLUMNS = list(Run.__table__.columns)
 _UPDATE_IF_UNCHANGED = update(Run).where(
     Run.id == bindparam("run_id"),
@@ -53,7 +54,7 @@ def lease_end() -> datetime:
 
 def lane_of(provider_uid: int, batch_id: int | None, direct: bool) -> str:
     """Queued runs that can only be blocked together share a lane."""
-    return "direct" if direct else f"{provider_uid}/{batch_id or ''}"
+    return DIRECT_LANE if direct else f"{provider_uid}/{batch_id or ''}"
 
 
 class RunTrace:
@@ -68,6 +69,7 @@ class RunTrace:
         self._steps: list[Step] = []
         self._writes: list[Callable[[], object]] = []
         self.unbilled_tokens = 0
+        self.renewed_at = 0.0  # by the monotonic clock
 
     @classmethod
     def locked(cls, run_id: int) -> "RunTrace":
@@ -175,27 +177,19 @@ class RunTrace:
         self._changes |= _NOT_HELD | {"status": status, "reason": reason} | columns
         self.status, self.lease_token = status, self._changes["lease_token"]
 
-    @contextmanager
-    def writing(self) -> Iterator[None]:
-        with transaction():
-            yield
-            self.flush()
-
     def flush(self) -> None:
         """Call inside a transaction. Raises LeaseLost."""
-        if not (self._changes or self._steps):
-            return
         step_count = self._seen["seen_steps"] + len(self._steps)
         changes = self._changes | {"step_count": step_count}
         if self.status is Status.RUNNING:
-            changes["lease_until"] = lease_end()
+            self.renewed_at, changes["lease_until"] = time.monotonic(), lease_end()
         if execute(_UPDATE_IF_UNCHANGED, changes | self._seen | {"run_id": self.run.id}).rowcount != 1:
             raise LeaseLost
         if self._steps:
             execute(_INSERT_STEP, [step._asdict() | {"run_id": self.run.id} for step in self._steps])
         for write in self._writes:
             write()
-        if "status" in changes:
+        if "status" in changes and self.status is not Status.RUNNING:
             log.info(
                 "run %s: %s%s",
                 self.run.id,

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Select, bindparam, select
 
-from backend.db import execute
+from backend.db import execute, while_unchanged
 from backend.models import ServerTool, ToolServer
 from backend.tools import builtin, sessions
 from backend.tools.sessions import Server
@@ -24,7 +24,7 @@ _NAMED = _SERVER_TOOLS.where(ServerTool.name.in_(bindparam("names", expanding=Tr
 def find(names: Collection[str]) -> dict[str, Tool]:
     found = dict(builtin.BY_NAME)
     if remote := [name for name in names if name not in found]:
-        found |= {tool.name: tool for tool in _read(_NAMED, names=remote)}
+        found |= {tool.name: tool for tool in _named(tuple(remote))}
     return {name: found[name] for name in names if name in found}
 
 
@@ -38,6 +38,11 @@ def server_classes(uids: Collection[int]) -> dict[int, DataClass]:
         return {}
     rows = execute(select(ToolServer.uid, ToolServer.data_class).where(ToolServer.uid.in_(uids)))
     return {row.uid: row.data_class for row in rows}
+
+
+@while_unchanged
+def _named(names: tuple[str, ...]) -> list[Tool]:
+    return list(_read(_NAMED, names=names))
 
 
 def _read(query: Select[Any], **values: object) -> Iterable[Tool]:

@@ -31,7 +31,9 @@ def servers(database, with_redis=False):
     """A fresh model server and database. PostgreSQL comes with a real Redis, as it would in use."""
     with ExitStack() as stack:
         port = services.free_port()
-        stack.enter_context(services.Service([sys.executable, Path(__file__).with_name("fast_model.py"), port], port))
+        stack.enter_context(
+            services.Service([sys.executable, Path(__file__).with_name("fast_model.py"), port], port)
+        )
         postgres = stack.enter_context(services.Postgres(durable=True)) if database == "PostgreSQL" else None
         redis = stack.enter_context(services.Redis()) if postgres or with_redis else None
         yield SimpleNamespace(
@@ -54,10 +56,18 @@ def workload(database, delay=0, with_redis=False, **provider):
     """An office with the workload's configuration and three snippets, one of them switched off."""
     from tests.support.office import Office
 
-    with servers(database, with_redis) as place, closing(Office(settings_for(place), Model(place.port))) as office:
+    with (
+        servers(database, with_redis) as place,
+        closing(Office(settings_for(place), Model(place.port))) as office,
+    ):
         office.provider = office.add_provider(**provider)
-        office.configuration = office.add_configuration(model=str(delay), system_prompt=SYSTEM_PROMPT, tools=["current_time"])
-        office.forced = [office.add_source("snippet", f"Snippet {n}", text=text, data_class="internal", active=n < 2) for n, text in enumerate(SNIPPETS)]
+        office.configuration = office.add_configuration(
+            model=str(delay), system_prompt=SYSTEM_PROMPT, tools=["current_time"]
+        )
+        office.forced = [
+            office.add_source("snippet", f"Snippet {n}", text=text, data_class="internal", active=n < 2)
+            for n, text in enumerate(SNIPPETS)
+        ]
         yield office
 
 
@@ -77,7 +87,10 @@ def percentile(values, share):
 
 
 def print_row(*cells):
-    shown = (f"{cell:,.{0 if cell >= 100 else 1 if cell >= 10 else 2}f}" if isinstance(cell, float) else str(cell) for cell in cells)
+    shown = (
+        f"{cell:,.{0 if cell >= 100 else 1 if cell >= 10 else 2}f}" if isinstance(cell, float) else str(cell)
+        for cell in cells
+    )
     print("| " + " | ".join(shown) + " |", flush=True)
 
 

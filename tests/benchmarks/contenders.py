@@ -14,11 +14,20 @@ from typing import Annotated, TypedDict
 
 from tests.benchmarks.bench import SNIPPETS, SYSTEM_PROMPT, Model, settings_for
 
-TOOLS = [{"type": "function", "function": {"name": "current_time", "description": "Gives the current date and time in UTC.", "parameters": {"type": "object", "properties": {}}}}]
+TOOLS = [
+    {
+        "type": "function",
+        "function": {
+            "name": "current_time",
+            "description": "Gives the current date and time in UTC.",
+            "parameters": {"type": "object", "properties": {}},
+        },
+    }
+]
 
 
 class Tellrun:
-    """As `tellrun serve` has it. Runs are submitted through the function that pages, API and command share."""
+    """As `tellrun serve` has it. Runs go in through the function that pages, API and command share."""
 
     def __init__(self, place, delay, slots):
         import logging
@@ -36,11 +45,33 @@ class Tellrun:
         self.app, self.submitting, self.actor = create_app(settings_for(place)), submit, COMMAND_LINE
         with self.app.app_context():
             limit = {"max_calls": slots} if slots else {}
-            provider = manage.create(self.actor, {"name": "p", "kind": "openai", "base_url": Model(place.port).url, "zone": "private", **limit})
-            desk = {"name": "c", "provider_uid": provider.uid, "model": str(delay), "system_prompt": SYSTEM_PROMPT, "tools": ["current_time"]}
-            self.request = {"configuration_uid": configurations.create(self.actor, desk).uid, "snippet_uids": [1, 2, 3]}
+            provider = manage.create(
+                self.actor,
+                {
+                    "name": "p",
+                    "kind": "openai",
+                    "base_url": Model(place.port).url,
+                    "zone": "private",
+                    **limit,
+                },
+            )
+            desk = {
+                "name": "c",
+                "provider_uid": provider.uid,
+                "model": str(delay),
+                "system_prompt": SYSTEM_PROMPT,
+                "tools": ["current_time"],
+            }
+            self.request = {
+                "configuration_uid": configurations.create(self.actor, desk).uid,
+                "snippet_uids": [1, 2, 3],
+            }
             for n, text in enumerate(SNIPPETS):
-                sources.create(self.actor, SourceKind.SNIPPET, {"name": str(n), "text": text, "data_class": "internal", "active": n < 2})
+                sources.create(
+                    self.actor,
+                    SourceKind.SNIPPET,
+                    {"name": str(n), "text": text, "data_class": "internal", "active": n < 2},
+                )
         Background(self.app, slots or 16).start()
         self.count = 0
 
@@ -78,11 +109,18 @@ def model_caller(place, delay):
 
 
 def opening(prompt):
-    return [{"role": "system", "content": "\n\n".join([SYSTEM_PROMPT, *SNIPPETS[:2]])}, {"role": "user", "content": prompt}]
+    return [
+        {"role": "system", "content": "\n\n".join([SYSTEM_PROMPT, *SNIPPETS[:2]])},
+        {"role": "user", "content": prompt},
+    ]
 
 
 def tool_result(message):
-    return {"role": "tool", "tool_call_id": message["tool_calls"][0]["id"], "content": datetime.now(UTC).isoformat()}
+    return {
+        "role": "tool",
+        "tool_call_id": message["tool_calls"][0]["id"],
+        "content": datetime.now(UTC).isoformat(),
+    }
 
 
 class Dbos:
@@ -91,8 +129,17 @@ class Dbos:
 
         with closing(sqlite3.connect(path := f"{place.home}/dbos.db")) as database:
             database.execute("PRAGMA journal_mode = WAL")
-        DBOS(config={"name": "bench", "system_database_url": place.database_url or f"sqlite:///{path}", "log_level": "ERROR"})
-        call_model, call_tool = DBOS.step(name="model")(model_caller(place, delay)), DBOS.step(name="tool")(tool_result)
+        DBOS(
+            config={
+                "name": "bench",
+                "system_database_url": place.database_url or f"sqlite:///{path}",
+                "log_level": "ERROR",
+            }
+        )
+        call_model, call_tool = (
+            DBOS.step(name="model")(model_caller(place, delay)),
+            DBOS.step(name="tool")(tool_result),
+        )
 
         @DBOS.workflow()
         def agent(prompt):
@@ -128,7 +175,9 @@ class LangGraph:
         graph.add_node("model", lambda state: {"messages": [call_model(state["messages"])]})
         graph.add_node("tool", lambda state: {"messages": [tool_result(state["messages"][-1])]})
         graph.add_edge(START, "model").add_edge("tool", "model")
-        graph.add_conditional_edges("model", lambda state: "tool" if state["messages"][-1].get("tool_calls") else END)
+        graph.add_conditional_edges(
+            "model", lambda state: "tool" if state["messages"][-1].get("tool_calls") else END
+        )
         self.graph = graph.compile(checkpointer=self.checkpointer(place))
         self.pool, self.futures = ThreadPoolExecutor(slots or 4), []
 
@@ -139,14 +188,22 @@ class LangGraph:
         from psycopg_pool import ConnectionPool
 
         if place.database_url:
-            saver = PostgresSaver(ConnectionPool(place.database_url, kwargs={"autocommit": True, "prepare_threshold": 0}, open=True))
+            saver = PostgresSaver(
+                ConnectionPool(
+                    place.database_url, kwargs={"autocommit": True, "prepare_threshold": 0}, open=True
+                )
+            )
         else:
             saver = SqliteSaver(sqlite3.connect(f"{place.home}/graph.db", check_same_thread=False))
         saver.setup()
         return saver
 
     def run_now(self, prompt):
-        self.graph.invoke({"messages": opening(prompt)}, {"configurable": {"thread_id": uuid.uuid4().hex}}, durability="sync")
+        self.graph.invoke(
+            {"messages": opening(prompt)},
+            {"configurable": {"thread_id": uuid.uuid4().hex}},
+            durability="sync",
+        )
 
     def submit(self, prompt):
         self.futures.append(self.pool.submit(self.run_now, prompt))

@@ -12,6 +12,7 @@ import time
 ANSWER = "Your order left our warehouse this morning and should reach you within two working days."
 CALL = {"id": "call_1", "type": "function", "function": {"name": "current_time", "arguments": "{}"}}
 USAGE = {"prompt_tokens": 600, "completion_tokens": 20, "total_tokens": 620}
+OK = "HTTP/1.1 200 OK\r\n"
 ENVELOPE = {"id": "c", "created": 0, "model": "m"}
 
 seen = {"answers": 0, "sends": 0, "latencies": [], "sends_before": []}
@@ -27,12 +28,24 @@ def reply(body):
     seen["sends"] += not rounds
     calls = body.get("tools") and rounds < (int(prompt[7:]) if prompt.startswith("rounds=") else 1)
     finish = "tool_calls" if calls else "stop"
-    message = {"role": "assistant", "content": None, "tool_calls": [CALL | {"index": 0}]} if calls else {"role": "assistant", "content": ANSWER}
+    message = (
+        {"role": "assistant", "content": None, "tool_calls": [CALL | {"index": 0}]}
+        if calls
+        else {"role": "assistant", "content": ANSWER}
+    )
     if not body.get("stream"):
         choice = {"index": 0, "message": message, "finish_reason": finish}
         return "application/json", json.dumps(ENVELOPE | {"choices": [choice], "usage": USAGE}), not calls
-    chunks = [{"choices": [{"index": 0, "delta": message}]}, {"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]}, {"choices": [], "usage": USAGE}]
-    return "text/event-stream", "".join(f"data: {json.dumps(ENVELOPE | c)}\n\n" for c in chunks) + "data: [DONE]\n\n", not calls
+    chunks = [
+        {"choices": [{"index": 0, "delta": message}]},
+        {"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]},
+        {"choices": [], "usage": USAGE},
+    ]
+    return (
+        "text/event-stream",
+        "".join(f"data: {json.dumps(ENVELOPE | c)}\n\n" for c in chunks) + "data: [DONE]\n\n",
+        not calls,
+    )
 
 
 async def report(answers):
@@ -57,7 +70,9 @@ async def serve(reader, writer):
                 if delay := float(body["model"]):
                     await asyncio.sleep(delay)
                 seen["answers"] += final
-            writer.write(f"HTTP/1.1 200 OK\r\ncontent-type: {media_type}\r\ncontent-length: {len(text)}\r\n\r\n{text}".encode())
+            writer.write(
+                f"{OK}content-type: {media_type}\r\ncontent-length: {len(text)}\r\n\r\n{text}".encode()
+            )
     except (asyncio.IncompleteReadError, ConnectionError):
         writer.close()
 

@@ -18,7 +18,9 @@ from tests.benchmarks.contenders import CONTENDERS
 
 def cpu_seconds(place):
     """Of this process, the database and Redis. The model server is not counted."""
-    helpers = [process for pid in place.pids for process in (psutil.Process(pid), *psutil.Process(pid).children())]
+    helpers = [
+        process for pid in place.pids for process in (psutil.Process(pid), *psutil.Process(pid).children())
+    ]
     return time.process_time() + sum(sum(process.cpu_times()[:4]) for process in helpers)
 
 
@@ -84,7 +86,10 @@ def main(repeats, races=tuple(RACES)):
         for database in DATABASES:
             rounds = [{name: heat(race, name, database) for name in names} for _ in range(repeats)]
             for measure in rounds[0]["Tellrun"]:
-                medians = (statistics.median(r[name][measure] for r in rounds) if name in names else "" for name in CONTENDERS)
+                medians = (
+                    statistics.median(r[name][measure] for r in rounds) if name in names else ""
+                    for name in CONTENDERS
+                )
                 print_row(f"{title}: {measure}", database, *medians)
 
 

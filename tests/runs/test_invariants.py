@@ -89,8 +89,8 @@ def test_no_text_passes_its_ceiling_and_every_requested_uid_is_accounted_for(new
         @rule()
         def start(self):
             with self.office.app.app_context():
-                if trace := dispatch.start_next():
-                    loop.execute(trace)
+                if started := dispatch.start_next():
+                    loop.execute(*started)
 
         @rule(at_once=st.booleans())
         def resume(self, at_once):

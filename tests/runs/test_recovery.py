@@ -30,15 +30,20 @@ def test_a_holder_that_lost_its_lease_writes_nothing_and_the_run_goes_on_from_it
     assert model.received[2].body == model.received[1].body
 
 
-def test_a_holder_that_wakes_after_a_recovery_sends_nothing(office, model):
+def test_a_holder_that_wakes_after_a_recovery_sends_nothing(open_office, model):
+    office = open_office(lease_seconds=1)
     run = office.queue()
     with office.app.app_context():
         stale = dispatch.start_next()
+    time.sleep(1)
     expire_and_recover(office)
     office.work()
     with office.app.app_context():
-        loop.execute(stale)
-    assert (len(model.received), kinds_of(office.read(run))) == (1, ["composed", "recovered", "model"])
+        loop.execute(*stale)
+    assert (len(model.received), kinds_of(office.read(run))) == (
+        1,
+        ["composed", "interrupted", "recovered", "model"],
+    )
 
 
 def test_a_run_that_keeps_killing_its_worker_fails_and_says_so(office):

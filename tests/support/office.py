@@ -16,8 +16,8 @@ from backend.app import create_app
 from backend.db import db, execute, transaction
 from backend.models import Base
 from backend.operations.background import Background
+from backend.runs import dispatch
 from backend.tools import servers
-from jobs.runs import work_off_queue
 from tests.support.services import NOTES_SERVER, eventually
 
 PASSWORD = "correct horse battery"
@@ -197,7 +197,7 @@ class Office:
 
     def work(self):
         with self.app.app_context():
-            work_off_queue()
+            dispatch.work()
 
     def start_worker(self, slots=8):
         self._background = Background(self.app, slots)

@@ -14,6 +14,7 @@ CHOICE = sa.String(32)
 def upgrade() -> None:
     _create_tables()
     _make_audit_log_append_only()
+    op.execute("INSERT INTO generation (value) VALUES (0)")
     op.execute("INSERT INTO installation (id, queue_paused, enforcement) VALUES (1, false, 'enforce')")
     op.execute(
         "INSERT INTO account (uid, name, folded_name, role, active, sign_in_generation) "
@@ -69,6 +70,11 @@ def _create_tables() -> None:
     op.create_index("ix_audit_by_action", "audit_entry", ["action", "id"])
     op.create_index("ix_audit_by_subject", "audit_entry", ["subject", "id"])
     op.create_index("ix_audit_entry_at", "audit_entry", ["at"])
+    op.create_table(
+        "generation",
+        sa.Column("value", NUMBER, autoincrement=False, nullable=False),
+        sa.PrimaryKeyConstraint("value", name="pk_generation"),
+    )
     op.create_table(
         "installation",
         sa.Column("id", NUMBER, nullable=False),

@@ -6,7 +6,7 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from types import ModuleType
 from typing import Any
 
@@ -22,15 +22,12 @@ END_OF_STREAM = {"type": "done"}
 # Each token comes wrapped in a few hundred bytes of JSON.
 STREAM_BYTES = 100 * limits.REPLY_CHARS
 
-_building = threading.Lock()
-
 
 class Wire:
     def __init__(self, sdk: ModuleType, endpoint: Endpoint, base_url: str) -> None:
         self._sdk = sdk
         self._endpoint = endpoint
-        with _building:
-            self._client = _client(sdk, base_url, endpoint.encrypted_key, endpoint.timeout_seconds)
+        self._base_url = base_url
 
     @contextmanager
     def post(self, path: str, body: dict[str, Any], watcher: Watcher) -> Iterator[Iterator[dict[str, Any]]]:
@@ -38,8 +35,8 @@ class Wire:
 
         The SDKs' typed streams reject what real servers send, and cost several times the CPU.
         """
-        with self._translating_errors():
-            response = self._client.post(path, body=body, cast_to=httpx2.Response, stream=True)
+        with self._client() as client:
+            response = client.post(path, body=body, cast_to=httpx2.Response, stream=True)
             with closing(response):
                 watcher.on_loss(lambda: _break_off(response))
                 try:
@@ -48,9 +45,9 @@ class Wire:
                     watcher.on_loss(None)
 
     def get(self, path: str, **params: object) -> Any:
-        with self._translating_errors():
+        with self._client() as client:
             options = {"params": params, "timeout": LISTING_SECONDS}
-            return self._client.get(path, cast_to=httpx2.Response, options=options).json()
+            return client.get(path, cast_to=httpx2.Response, options=options).json()
 
     def _values(self, response: httpx2.Response) -> Iterator[dict[str, Any]]:
         streamed = "event-stream" in response.headers.get("content-type", "")
@@ -67,9 +64,16 @@ class Wire:
                 yield value
 
     @contextmanager
-    def _translating_errors(self) -> Iterator[None]:
+    def _client(self) -> Iterator[Any]:
+        """Lends a client, and turns whatever goes wrong meanwhile into SendFailed."""
+        idle = _idle_clients(self._sdk, self._endpoint)
         try:
-            yield
+            client = idle.pop()
+        except IndexError:
+            with _building:
+                client = _new_client(self._sdk, self._base_url, self._endpoint)
+        try:
+            yield client
         except self._sdk.APIStatusError as error:
             raise failures.from_status(self._endpoint, error.response) from None
         except self._sdk.APIConnectionError as error:
@@ -78,28 +82,40 @@ class Wire:
             raise failures.from_transport(self._endpoint, error) from None
         except (ValueError, TypeError, AttributeError, LookupError, RecursionError):
             raise failures.unreadable(self._endpoint) from None
+        finally:
+            idle.append(client)
 
 
 @lru_cache(maxsize=64)
-def _client(sdk: ModuleType, base_url: str, encrypted_key: str | None, timeout: int) -> Any:
+def _idle_clients(*identity: object) -> list[Any]:
+    """Each client has one connection. A shared pool polls every one of its sockets for each request."""
+    return []
+
+
+def _new_client(sdk: ModuleType, base_url: str, endpoint: Endpoint) -> Any:
     # The SDKs add keys and headers from the environment, whatever address they are pointed at.
     for name in [name for name in os.environ if name.startswith(("OPENAI_", "ANTHROPIC_"))]:
-        del os.environ[name]
+        os.environ.pop(name, None)
     try:
         address = httpx2.URL(base_url)
     except httpx2.InvalidURL:
         raise SendFailed(
             f"{base_url} is not a valid address. Correct it on the provider's page.", reached=False
         ) from None
-    return sdk.Client(
-        api_key=vault.decrypt(encrypted_key) if encrypted_key else "none",
+    client = sdk.Client(
+        api_key=vault.decrypt(endpoint.encrypted_key) if endpoint.encrypted_key else "none",
         base_url=address.copy_with(query=None),
         default_query=dict(address.params),
         max_retries=0,
-        timeout=httpx2.Timeout(timeout, connect=CONNECT_SECONDS),
+        timeout=httpx2.Timeout(endpoint.timeout_seconds, connect=CONNECT_SECONDS),
         # A redirect would carry the text to an address that has no zone.
-        http_client=sdk.DefaultHttpxClient(follow_redirects=False),
+        http_client=httpx2.Client(follow_redirects=False, verify=_certificates()),
     )
+    return client.with_options(default_headers=dict.fromkeys(client.platform_headers(), sdk.Omit()))
+
+
+_building = threading.Lock()
+_certificates = cache(httpx2.create_ssl_context)  # megabytes, so loaded once
 
 
 def _break_off(response: httpx2.Response) -> None:
