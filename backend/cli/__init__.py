@@ -1,5 +1,7 @@
 """The `tellrun` command. Each command imports what it needs when it runs, which keeps `--help` instant."""
 
+import atexit
+import gc
 import sys
 
 import click
@@ -30,6 +32,9 @@ for command in (
 
 
 def main() -> None:
+    # Python's default makes the collector walk the libraries again and again while they load.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     try:
         tellrun(prog_name="tellrun")
     except TellrunError as error:

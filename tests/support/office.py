@@ -216,7 +216,9 @@ class Office:
             return result.all() if result.returns_rows else None
 
     def everything_stored(self):
-        return str([self.sql(f"SELECT * FROM {table}") for table in Base.metadata.tables])
+        return str(
+            [self.sql(f"SELECT * FROM {table}") for table in Base.metadata.tables if table != "generation"]
+        )
 
     @contextmanager
     def before_each_statement(self, hook):

@@ -1,0 +1,91 @@
+"""Real processes under load: more workers, a huge batch, and pages beside it."""
+
+import statistics
+import time
+from contextlib import ExitStack
+
+import psutil
+import requests
+
+from tests.benchmarks.bench import DATABASES, percentile, print_header, print_row, timed, workload
+from tests.support.processes import Process
+from tests.support.services import eventually
+
+
+def queue_batch(office, rows):
+    content = "\n".join(["n", *map(str, range(rows))]).encode()
+    office.ben.upload(
+        "/batches",
+        content,
+        "rows.csv",
+        configuration_uid=office.configuration,
+        prompt="Order {{n}}",
+        snippet_uids=office.forced,
+    )
+
+
+def pace(database, workers):
+    with workload(database, 0.2, with_redis=True, max_calls=64) as office, ExitStack() as stack:
+        for _ in range(workers):
+            stack.enter_context(Process(office.settings, "worker")).ready()
+        queue_batch(office, 50 * workers)
+        office.model.wait_for(50 * workers)
+        queue_batch(office, 400 * workers)
+        return 400 * workers / timed(lambda: office.model.wait_for(400 * workers))
+
+
+def beside_a_batch(database):
+    with workload(database, 0.2) as office, Process(office.settings, "serve", "--port", 0) as server:
+        browser, address = requests.Session(), server.address
+        browser.cookies.set("tellrun", office.ada.pages.client.get_cookie("tellrun").value)
+        office.at_rest(office.queue(snippet_uids=office.forced))
+
+        def p95():
+            paths = ["/runs", "/runs/1", "/playground", "/approvals", "/snippets"] * 40
+            return 1000 * percentile(
+                [timed(lambda p=path: browser.get(address + p).raise_for_status()) for path in paths], 0.95
+            )
+
+        p95()
+        idle, before = p95(), sum(psutil.Process(server.pid).cpu_times()[:2])
+        time.sleep(10)
+        idle_cpu = (sum(psutil.Process(server.pid).cpu_times()[:2]) - before) * 10
+        queue_batch(office, 50_000)
+        eventually(lambda: office.model.wait_for(0)["sends"] > 20)
+        busy = p95()
+        office.queue(f"at={time.time()}")
+        sends = office.model.wait_for(0)["sends"]
+        seen = eventually(lambda: (seen := office.model.wait_for(0))["latencies"] and seen)
+        slow_model = {"Pages, p95 ms, idle": idle, "… while a batch drains on a 200 ms model": busy}
+        office.ada.patch(f"/configurations/{office.configuration}", model="0")
+        return slow_model | {
+            "… on a model with no delay": p95(),
+            "Rows started ahead of a single run, behind 50,000": float(
+                max(0, seen["sends_before"][0] - sends)
+            ),
+            "Idle CPU of `serve`, %": idle_cpu,
+        }
+
+
+def stored_kilobytes(rounds):
+    with workload("SQLite") as office:
+        office.ada.patch(f"/configurations/{office.configuration}", max_rounds=100)
+        office.run(f"rounds={rounds}", snippet_uids=office.forced)
+        return (
+            len(str([office.sql(f"SELECT * FROM {table}") for table in ("run", "run_source", "step")])) / 1000
+        )
+
+
+def main(repeats):
+    results = {database: [] for database in DATABASES}
+    for database in DATABASES * repeats:
+        one, two = pace(database, 1), pace(database, 2)
+        workers = {"One worker, 200 ms model: runs a second": one, "Two workers": two, "… ratio": two / one}
+        results[database].append(workers | beside_a_batch(database))
+    print_header("Measure", *DATABASES)
+    for measure in results["SQLite"][0]:
+        print_row(
+            measure, *(statistics.median(result[measure] for result in results[name]) for name in DATABASES)
+        )
+    print_header("Rounds in a run", 5, 25, 50)
+    print_row("Stored kB", *map(stored_kilobytes, (5, 25, 50)))
