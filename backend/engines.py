@@ -53,7 +53,7 @@ def init_app(app: Flask, settings: Settings) -> None:
             path.touch(mode=0o600)  # SQLite gives its side files the same mode
         options |= {"max_overflow": -1, "connect_args": {"timeout": SQLITE_WAIT_SECONDS}}
     else:
-        options |= {"max_overflow": 0, "connect_args": {"connect_timeout": 5}}
+        options |= {"max_overflow": 0, "connect_args": {"connect_timeout": 5, "client_encoding": "utf8"}}
     app.config.update(SQLALCHEMY_DATABASE_URI=database_url(settings), SQLALCHEMY_ENGINE_OPTIONS=options)
     try:
         db.init_app(app)
@@ -86,7 +86,8 @@ def _prepare_postgresql(engine: Engine, settings: Settings) -> None:
         driver.execute(f"SET idle_in_transaction_session_timeout = {patience}")
         # Every statement here is short and has an index. The planner, though, keeps the plans that it
         # made while a table was still small.
-        driver.execute("SET jit = off; SET enable_seqscan = off; SET enable_bitmapscan = off")
+        for choice in ("jit", "enable_seqscan", "enable_bitmapscan", "enable_mergejoin"):
+            driver.execute(f"SET {choice} = off")
 
     @event.listens_for(engine, "checkin")
     def note_time(driver: Any, record: Any) -> None:

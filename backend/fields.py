@@ -107,6 +107,11 @@ def _web_address(text: str) -> str:
     return text
 
 
+def is_loopback(address: str) -> bool:
+    host = urlsplit(address).hostname or ""
+    return host in ("localhost", "::1") or host.startswith("127.")
+
+
 def _credential(text: str) -> str:
     if not ((text := text.strip()).isascii() and text.isprintable()):
         raise ValueError("This holds a line break or a character that no key has. Copy it again.")

@@ -1,5 +1,7 @@
 from backend.operations import retention
+from backend.runs import dispatch
 
 
-def purge() -> None:
+def tidy_up() -> None:
     retention.purge()
+    dispatch.reconsider_budgets()  # for a run that met its limit just as an admin raised it

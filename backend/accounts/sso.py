@@ -15,7 +15,8 @@ SINGLE_SIGN_ON = Actor.system("Single sign-on")
 
 def admit(claims: Values) -> User:
     email = str(claims.get("email", "")).lower()
-    if not email or claims.get("email_verified") is not True:
+    # Microsoft Entra has a claim of its own for this.
+    if not email or claims.get("email_verified", claims.get("xms_edov")) is not True:
         raise Forbidden("Your identity provider has not verified your email address.")
     subject = f"{claims['iss']} {claims['sub']}"
     with transaction(Lock.ACCOUNTS):

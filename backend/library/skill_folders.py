@@ -1,6 +1,7 @@
 """Finding the skills among a set of files, whether those come from a zip or from a folder."""
 
 import io
+import re
 import zipfile
 import zlib
 from collections import defaultdict
@@ -109,7 +110,9 @@ def _read_folder(main: Entry, companions: list[Entry]) -> Iterator[SkillFolder |
             room -= entry.size
         except ValueError as problem:
             yield Remark(str(entry.path), str(problem))
-    yield SkillFolder(str(main.path), replace(document, name=document.name or folder.name), files)
+    heading = re.match(r"#+ +(.+)", document.text)  # a lone upload comes without its folder's name
+    name = document.name or folder.name or (heading[1] if heading else "")
+    yield SkillFolder(str(main.path), replace(document, name=name), files)
 
 
 def _text_of(entry: Entry) -> str:

@@ -33,7 +33,7 @@ def read(document: str) -> SkillDocument:
         raise ValueError("Its front matter is not closed with a line of three dashes.")
     keys = list(_KEY.finditer(match["head"])) if match else []
     if match is None or (not keys and match["head"].strip()):
-        return SkillDocument("", "", "", document.strip("\n"))
+        return SkillDocument("", "", "", trimmed(document))
     head = match["head"]
     values: dict[str, str] = {}
     others = head[: keys[0].start()] if keys else ""
@@ -43,7 +43,7 @@ def read(document: str) -> SkillDocument:
             values[key[1].lower()] = _scalar(head[key.end() : end])
         else:
             others += head[key.start() : end]
-    body = document[match.end() :].strip("\n")
+    body = trimmed(document[match.end() :])
     return SkillDocument(values.get("name", ""), values.get("description", ""), others.strip("\n"), body)
 
 
@@ -51,7 +51,12 @@ def write(skill: SkillDocument) -> str:
     known = {"name": skill.name, "description": skill.description}
     head = yaml.safe_dump(known, allow_unicode=True, sort_keys=False, width=limits.NOTE_CHARS)
     others = skill.front_matter + "\n" if skill.front_matter else ""
-    return f"---\n{head}{others}---\n{skill.text}\n"
+    return f"---\n{head}{others}---\n{trimmed(skill.text)}\n"
+
+
+def trimmed(text: str) -> str:
+    """Without the blank lines around it, which a file cannot tell from its own layout."""
+    return re.sub(r"\A\s*\n", "", text.rstrip())
 
 
 def _scalar(written: str) -> str:

@@ -5,7 +5,7 @@ import re
 import unicodedata
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from sqlalchemy.orm import contains_eager
 
@@ -69,8 +69,8 @@ def _store(actor: Actor, folder: SkillFolder) -> tuple[int, str]:
         if not known:
             return sources.create(actor, SKILL, values | {"active": False}, attachments).uid, "new"
         skill, before = known[0], known[0].revision
-        if document.text == skill.text.strip("\n"):
-            del values["text"]  # a file cannot tell how many line ends stood around the text
+        if document.text == skill_format.trimmed(skill.text):
+            del values["text"]
         sources.update(actor, SKILL, skill.uid, values, attachments)
         return skill.uid, "unchanged" if skill.revision == before else "revised"
 
@@ -88,7 +88,7 @@ def export_files(uids: Sequence[int] = ()) -> Iterator[tuple[str, str]]:
         taken.add(folder)
         revision = skill.current
         document = SkillDocument(skill.name, revision.description, revision.front_matter, revision.text)
-        yield f"{folder}/{SKILL_FILE}", skill_format.write(replace(document, text=document.text.strip("\n")))
+        yield f"{folder}/{SKILL_FILE}", skill_format.write(document)
         yield from ((f"{folder}/{path}", text) for path, text in revision.files.items())
 
 

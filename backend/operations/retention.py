@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, and_, delete, exists, func, select, update
+from sqlalchemy import ColumnElement, and_, delete, exists, func, select, text, update
 
 from backend import installation
 from backend.clock import now
-from backend.db import execute, transaction
+from backend.db import execute, is_sqlite, transaction
 from backend.models import (
     Batch,
     BatchRow,
@@ -49,6 +49,8 @@ def purge() -> None:
     # The setting is read again for each portion, so switching retention off stops it at once.
     while (days := installation.current().retention_days) and not keeper().stopping.is_set():
         if not _purge_some_runs(days) and not _purge_some_revisions(days):
+            if is_sqlite():
+                execute(text("PRAGMA wal_checkpoint(TRUNCATE)")).close()  # the log still holds the old pages
             return
 
 

@@ -16,6 +16,8 @@ class Preset:
     hosts: tuple[str, ...] = ()
     max_tokens_name: str = "max_tokens"
     takes_stream_options: bool = True
+    key_check: str = ""  # a path that needs the key, where the model list does not
+    advice: str = ""
 
 
 PRESETS = {
@@ -40,8 +42,16 @@ PRESETS = {
         hosts=(".groq.com",),
         max_tokens_name="max_completion_tokens",
     ),
-    "openrouter": Preset("OpenRouter", "https://openrouter.ai/api/v1"),
-    "ollama": Preset("Ollama", "http://localhost:11434/v1", zone=Zone.LOCAL),
+    "openrouter": Preset(
+        "OpenRouter", "https://openrouter.ai/api/v1", hosts=("openrouter.ai",), key_check="/key"
+    ),
+    "ollama": Preset(
+        "Ollama",
+        "http://localhost:11434/v1",
+        zone=Zone.LOCAL,
+        advice="Ollama cuts a prompt that is too long without saying so. Enter its OLLAMA_CONTEXT_LENGTH "
+        "as each configuration's context window, and Tellrun will tell you instead.",
+    ),
     "vllm": Preset("vLLM", "http://localhost:8001/v1", zone=Zone.LOCAL),
     "llamacpp": Preset("llama.cpp", "http://localhost:8080/v1", zone=Zone.LOCAL),
     "other": Preset("Another server", ""),

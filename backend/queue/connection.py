@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 # Workers listen on both. On a single queue rq uses BLMOVE, which does not block in fakeredis.
 RUNS = "tellrun-runs"
 UPKEEP = "tellrun-upkeep"
-JOBS = {UPKEEP: "jobs.upkeep.purge", RUNS: "jobs.runs.work_off_queue"}
+JOBS = {UPKEEP: "jobs.upkeep.tidy_up", RUNS: "jobs.runs.work_off_queue"}
 
 
 class Queues:

@@ -64,7 +64,9 @@ def _read_arguments(written: str, tool: Tool | None) -> tuple[dict[str, Any], st
         return arguments, "No tool of this name is on offer."
     if problems := schemas.problems(tool.schema, arguments):
         return arguments, f"The arguments do not fit the tool. {schemas.describe(problems)}"
-    return arguments, schemas.flaw(builtin.answer_schema(arguments)) if tool.needs is Needs.INPUT else None
+    return arguments, schemas.flaw(
+        builtin.answer_schema(arguments), from_model=True
+    ) if tool.needs is Needs.INPUT else None
 
 
 def plan(trace: RunTrace, conditions: Conditions) -> Callable[[Lease], None] | None:
@@ -162,7 +164,13 @@ def _run(trace: RunTrace, call: Call, tool: Tool, data_class: DataClass | None, 
     if not lease.held():
         return
     skills = {source.uid: source.revision for source in trace.augmentation.injected if source.file_paths}
-    context = CallContext(trace.run.id, trace.run.user_uid, data_class, skills, lease.held)
+    context = CallContext(
+        trace.run.id,
+        trace.run.user_uid,
+        data_class,
+        skills,
+        lease.confirmed if tool.needs is Needs.APPROVAL else lease.held,
+    )
     started = time.monotonic()
     try:
         result = tool.call(call.effective_arguments, context)

@@ -44,9 +44,9 @@ def judge(
     items = [*map(carried, existing), *_tools_with_results(transcript), *about_to_call]
     if augmentation.system_prompt:
         configuration = conditions.configuration
-        items.insert(
-            0, Carried("system prompt", configuration.uid, configuration.name, conditions.system_prompt_class)
-        )
+        replaced = augmentation.system_prompt_uid != configuration.system_prompt_uid
+        name = configuration.name + (" (an earlier wording)" if replaced else "")
+        items.insert(0, Carried("system prompt", configuration.uid, name, conditions.system_prompt_class))
     verdict = Verdict(endpoint.name, endpoint.zone, strictest(items))
     return Ruling(verdict, conditions.enforced and not verdict.allowed, [*map(carried, deleted)])
 

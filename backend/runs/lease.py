@@ -38,8 +38,11 @@ class Lease:
 
     def held(self) -> bool:
         """Asked right before an effect. After a freeze, only the database knows."""
-        if time.monotonic() - self.renewed_at > settings.current().lease_seconds / 2:
-            renew([self])
+        stale = time.monotonic() - self.renewed_at > settings.current().lease_seconds / 2
+        return self.confirmed() if stale else not self.lost.is_set()
+
+    def confirmed(self) -> bool:
+        renew([self])
         return not self.lost.is_set()
 
     def saw_text(self, text: str) -> None:

@@ -1,5 +1,6 @@
 """People's part in a paused run: deciding on its calls, and answering its questions."""
 
+import json
 from collections.abc import Callable, Iterable
 from typing import Annotated, Any
 
@@ -95,12 +96,10 @@ def _pending(trace: RunTrace, status: Status, digest: str) -> dict[str, Any]:
     pause = trace.transcript.latest.get(StepKind.PAUSED)
     if trace.status is status and pause and pause.content and pause.content["digest"] == digest:
         return pause.content
-    standing = [
-        step for kind in (StepKind.DECISION, StepKind.INPUT) if (step := trace.transcript.latest.get(kind))
-    ]
-    if trace.status is not status and standing and trace.status is not Status.CANCELLED:
-        last = max(standing, key=lambda step: step.position).facts
-        raise Conflict(f"{last['by']} was first: {last.get('summary', 'the question is answered')}.", "stale")
+    if standing := trace.transcript.settled.get(digest):
+        raise Conflict(
+            f"{standing['by']} was first: {standing.get('summary', 'the question is answered')}.", "stale"
+        )
     if trace.status is not status:
         raise Conflict(f"This run is not waiting for that. It is {trace.status.replace('_', ' ')}.", "stale")
     raise Conflict("These are not the calls that the run is waiting on now. Look at it again.", "stale")
@@ -121,13 +120,17 @@ def _per_call(decision: Decision, shown: list[dict[str, Any]]) -> list[dict[str,
         )
         made = {"key": key, "tool": call["tool"], "approve": approve, "happened": override.happened}
         made["reason"] = override.reason or decision.reason
-        if approve and override.arguments not in (None, call["arguments"]):
+        if approve and override.arguments is not None and _differ(override.arguments, call["arguments"]):
             tool = tools.get(call["tool"])
             if tool and (problems := schemas.problems(tool.schema, override.arguments)):
                 raise Invalid({f"calls.{key}.arguments": schemas.describe(problems)})
             made["edited"] = override.arguments
         calls.append(made)
     return calls
+
+
+def _differ(edited: dict[str, Any], original: dict[str, Any]) -> bool:
+    return json.dumps(edited, sort_keys=True) != json.dumps(original, sort_keys=True)  # to Python, 1 == True
 
 
 def _resume(

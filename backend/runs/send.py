@@ -138,6 +138,11 @@ class _Send:
             outcome = protocol.send(self.endpoint, self.draft.request, lease)
         except SendFailed as failure:
             outcome = failure
+        except Exception:
+            self.trace.add(
+                StepKind.INTERRUPTED, None, self.destination, **self.facts
+            )  # the text may have left
+            raise
         self.facts["seconds"] = round(time.monotonic() - started, 3)
         self.trace.set(in_flight=None, partial=None, recoveries=0)
         partial = lease.take_text()

@@ -128,14 +128,14 @@ def _store(
             taken = {"direct": True, "status": Status.RUNNING, "lane": None, **new_lease()}
             trace = RunTrace(execute(_INSERT_AND_READ, row | taken).one())
             return trace.run.id, loop.start(trace)
-    except IntegrityError:
-        if key is None:
+    except (IntegrityError, Invalid):  # Invalid: the configuration may have gone since the first attempt
+        same_key = select(*RUN_COLUMNS).where(Run.user_uid == actor.uid, Run.idempotency_key == key)
+        if key is None or (earlier := execute(same_key).first()) is None:
             raise
-        return _earlier_run(actor, request, key), None
+        return _same_request(earlier, request), None
 
 
-def _earlier_run(actor: Actor, request: RunRequest, key: str) -> int:
-    earlier = execute(select(*RUN_COLUMNS).where(Run.user_uid == actor.uid, Run.idempotency_key == key)).one()
+def _same_request(earlier: Any, request: RunRequest) -> int:
     asked = (
         request.configuration_uid,
         request.prompt,

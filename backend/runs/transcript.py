@@ -67,6 +67,7 @@ class Transcript:
     hidden_tools: set[str] = field(default_factory=set)
     setbacks: list[Step] = field(default_factory=list)  # this round's failed attempts and skipped fallbacks
     latest: dict[StepKind, Step] = field(default_factory=dict)
+    settled: dict[str, dict[str, Any]] = field(default_factory=dict)  # who ended each pause, by its digest
 
     @classmethod
     def of(cls, steps: Iterable[Step]) -> "Transcript":
@@ -87,6 +88,8 @@ class Transcript:
     def add(self, step: Step) -> None:
         facts, content = step.facts, step.content or {}
         self.latest[step.kind] = step
+        if step.kind in (StepKind.DECISION, StepKind.INPUT):
+            self.settled[(self.latest[StepKind.PAUSED].content or {})["digest"]] = facts
         match step.kind:
             case StepKind.COMPOSED:
                 self.composed = facts

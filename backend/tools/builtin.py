@@ -23,7 +23,10 @@ def answer_schema(arguments: dict[str, Any]) -> dict[str, Any]:
     """What a person's answer to `ask_user` must look like. It is always an object."""
     schema: dict[str, Any] = arguments.get("schema") or FREE_ANSWER
     is_object = schema.get("type") == "object" or "properties" in schema
-    return schema if is_object else _object(["answer"], answer=schema)
+    shared = {
+        key: schema[key] for key in ("$defs", "definitions") if key in schema
+    }  # references start at the top
+    return schema if is_object else _object(["answer"], answer=schema) | shared
 
 
 def _current_time(arguments: dict[str, Any], context: CallContext) -> Result:

@@ -33,17 +33,19 @@ def describe(found: dict[str, str]) -> str:
     return " ".join(f"{name}: {message}" if name else message for name, message in found.items())
 
 
-def flaw(schema: dict[str, Any]) -> str | None:
+def flaw(schema: dict[str, Any], from_model: bool = False) -> str | None:
     """Why this schema cannot be used, if it cannot."""
     from jsonschema import SchemaError
 
     if len(written := to_json(schema)) > limits.SCHEMA_CHARS:
         return f"The schema is longer than the limit of {limits.SCHEMA_CHARS:,} characters."
+    if from_model and '"patternProperties":' in written:
+        return "The schema cannot use patternProperties."  # those patterns escape the time limit below
     try:
         _validator(written).check_schema(schema)
     except SchemaError as error:
         return f"The schema is not valid: {shorten(error.message, 300)}."
-    except (ValueError, TypeError) as error:
+    except Exception as error:
         return f"The schema is not valid: {error}."
     return None
 
@@ -56,8 +58,15 @@ def _validator(written: str) -> "Validator":
     schema = from_json(written)
     draft = _with_timed_patterns(validators.validator_for(schema, Draft202012Validator))
     # An empty registry keeps `$ref` from fetching addresses.
-    validator: Validator = draft(schema, registry=Registry(), format_checker=draft.FORMAT_CHECKER)
+    validator: Validator = draft(_one_draft(schema), registry=Registry(), format_checker=draft.FORMAT_CHECKER)
     return validator
+
+
+def _one_draft(schema: Any) -> Any:
+    """A `$schema` on a part would switch that part back to the stock validator."""
+    if isinstance(schema, dict):
+        return {key: _one_draft(value) for key, value in schema.items() if key != "$schema"}
+    return [_one_draft(item) for item in schema] if isinstance(schema, list) else schema
 
 
 @cache

@@ -13,8 +13,9 @@ import anyio
 from anyio.abc import TaskStatus
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
-from backend import settings, vault
+from backend import limits, settings, vault
 from backend.errors import Unreachable
+from backend.fields import is_loopback
 from backend.text import clean, shorten, to_json
 from backend.tools.tool import CallContext, CutOff, Result
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 CONNECT_SECONDS = 30
 MOST_PAGES = 100
+_REJECTED_UNRUN = (-32601, -32602)  # JSON-RPC: no such method, invalid parameters
 
 
 class Server(NamedTuple):
@@ -62,10 +64,13 @@ def call(server: Server, tool: str, arguments: dict[str, Any], context: CallCont
     except RequestTimeoutError:
         raise CutOff(f"The tool gave no result within {seconds:g} seconds.") from None
     except Exception as error:
-        if isinstance(error, MCPError) and not isinstance(error, ConnectionClosedError):
+        # The client reports a gateway's error or a torn reply as an MCPError too, and those may have run.
+        if isinstance(error, MCPError) and error.code in _REJECTED_UNRUN:
             return Result(clean(f"The server refused the call: {error}"), is_error=True)
-        session.task.cancel()
-        raise CutOff(f"The connection to the tool server “{server.name}” was lost during the call.") from None
+        cause = (
+            "the connection was lost" if isinstance(error, ConnectionClosedError) else "it reported a fault"
+        )
+        raise CutOff(f"The tool server “{server.name}” gave no result: {cause}.") from None
     return Result(clean(_text_of(result)), result.is_error)
 
 
@@ -126,10 +131,17 @@ async def _hold_open(
                 )
                 transport: Any = mcp.stdio_client(launch, errors or nowhere)
             else:
-                http = httpx2.AsyncClient(headers=secrets, timeout=httpx2.Timeout(CONNECT_SECONDS, read=None))
+                http = httpx2.AsyncClient(
+                    headers=secrets,
+                    trust_env=not is_loopback(server.url or ""),
+                    timeout=httpx2.Timeout(CONNECT_SECONDS, read=None),
+                )
                 await stack.enter_async_context(http)
                 transport = streamable_http_client(
-                    server.url or "", http_client=http, keep_open_on_network_error=True
+                    server.url or "",
+                    http_client=http,
+                    keep_open_on_network_error=True,
+                    max_sse_event_size=limits.REQUEST_BYTES,
                 )
             client = mcp.Client(transport, cache=None, validate_tool_results=False)
             await stack.enter_async_context(client)

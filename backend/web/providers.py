@@ -12,12 +12,13 @@ from backend.web.forms import Form, go
 from backend.web.guard import actor, admin_only
 
 blueprint = Blueprint("providers", __name__, url_prefix="/providers")
+blueprint.context_processor(lambda: {"presets": PRESETS})
 
 
 @blueprint.get("")
 @admin_only
 def index() -> str:
-    return render_template("providers/index.html", providers=manage.every(), presets=PRESETS)
+    return render_template("providers/index.html", providers=manage.every())
 
 
 @blueprint.route("/new", methods=["GET", "POST"])

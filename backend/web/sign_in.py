@@ -100,7 +100,7 @@ def finish_sso() -> Response:
 def _claims(provider: Any) -> dict[str, Any]:
     token = provider.authorize_access_token()
     claims = dict(token["userinfo"])
-    if "email" not in claims:  # a provider may keep the address out of the ID token
+    if not {"email", "email_verified"} <= set(claims):  # a provider may keep these out of the ID token
         details = provider.userinfo(token=token)
         claims = (dict(details) if details["sub"] == claims["sub"] else {}) | claims
     return claims

@@ -192,3 +192,10 @@ def test_the_model_reads_the_files_of_the_runs_revision_under_the_skills_rules(o
     office.rezone("global")
     assert office.resume(run)["status"] == "completed"
     assert not any(words in model.received[-1].raw for words in ("Zone map", "# Shipping"))
+
+
+def test_a_lone_file_without_front_matter_is_named_after_its_heading(office):
+    assert (
+        office.ada.upload("/skills/import", b"# House style\nBe brief.", "SKILL.md")["imported"][0]["name"]
+        == "House style"
+    )

@@ -3,7 +3,7 @@
 import pytest
 from sqlalchemy.exc import DBAPIError
 
-from jobs.upkeep import purge
+from jobs.upkeep import tidy_up
 from tests.support.furnished import PAGES, furnish
 from tests.support.model_server import Says
 from tests.support.office import words_of
@@ -64,7 +64,7 @@ def age_by_a_year(office):
 
 def run_upkeep(office):
     with office.app.app_context():
-        purge()
+        tidy_up()
 
 
 def test_retention_is_off_until_confirmed_then_removes_content_and_keeps_receipts(office, model):

@@ -279,3 +279,52 @@ def test_only_the_parameters_that_are_set_are_sent_under_the_servers_name(office
     unset, chosen = (set(sent.body) - {"model", "messages", "stream"} for sent in model.received)
     assert unset <= {"stream_options"}
     assert chosen == expected | {"temperature"}
+
+
+def test_an_aborted_answer_is_a_failed_attempt(model, run):
+    model.script(Streams([chunk(content="Half"), chunk("abort"), "[DONE]"]))
+    assert run()["answer"] == ANSWER
+
+
+def test_an_error_chunk_that_cannot_pass_is_not_retried(model, run):
+    error = {"code": 400, "message": "Upstream error", "metadata": {"raw": "maximum context length is 8"}}
+    model.script(Streams([{"error": error}]))
+    assert (run()["reason"], len(model.received)) == ("context_overflow", 1)
+
+
+def test_thinking_that_only_the_total_reveals_is_counted(model, run):
+    usage = {"prompt_tokens": 20, "completion_tokens": 5, "total_tokens": 100}
+    model.script(Streams([chunk("stop", content="Hi") | {"usage": usage}]))
+    assert run()["output_tokens"] == 80
+
+
+def test_thinking_among_the_content_parts_goes_back_as_it_came(model, run):
+    parts = [
+        {"type": "thinking", "thinking": [{"type": "text", "text": "Hm"}]},
+        {"type": "text", "text": "Wait"},
+    ]
+    model.script(
+        Streams([chunk(content=parts), call_chunk("{}", "current_time", id="a"), chunk("tool_calls")])
+    )
+    assert steps_of(run(), "model")[0]["text"] == "Wait"
+    assert model.received[1].body["messages"][1]["content"] == parts
+
+
+def test_a_temperature_goes_to_anthropic_under_a_version_that_has_one(office, model, run):
+    office.provider = office.add_provider(kind="anthropic")
+    run(temperature=0.5)
+    assert (model.received[0].body["temperature"], model.received[0].headers["anthropic-version"]) == (
+        0.5,
+        "2023-06-01",
+    )
+
+
+def test_a_stream_that_never_ends_is_stopped(model, run, monkeypatch):
+    monkeypatch.setattr("backend.providers.protocols.wire.STREAM_SECONDS", 0.1)
+    model.script(Streams([chunk(content="a"), 0.3, chunk("stop")]))
+    assert "did not stop answering" in run()["message"]
+
+
+def test_text_for_a_local_provider_never_goes_through_a_proxy(run, monkeypatch):
+    monkeypatch.setenv("HTTP_PROXY", f"http://127.0.0.1:{free_port()}")
+    assert run()["answer"] == ANSWER

@@ -2,6 +2,7 @@ import pytest
 
 from tests.support.model_server import Responds
 from tests.support.office import kinds_of, steps_of
+from tests.support.processes import tellrun
 
 CLASSES = ["public", "internal", "confidential", "restricted"]
 CEILINGS = {"global": "public", "regional": "internal", "private": "confidential", "local": "restricted"}
@@ -165,3 +166,27 @@ def test_observe_mode_sends_records_the_verdict_and_shows_on_every_page(office, 
     assert "Salaries" in model.received[0].system
     for path in ("/", "/playground", "/runs/1", "/snippets", "/batches", "/approvals"):
         assert "The ceiling is not enforced" in office.ben.pages.read(path)
+
+
+def test_a_change_made_by_another_process_counts_from_the_very_next_send(office, model):
+    uid = office.add_source("snippet", "Tone")
+    assert [office.run(snippet_uids=[uid])["dropped"] for _ in range(2)] == [[], []]
+    tellrun(office.settings, "snippet", "off", uid)
+    assert office.run(snippet_uids=[uid])["dropped"][0]["reason"] == "deactivated"
+
+
+@pytest.mark.parametrize("enforcement", ["enforce", "observe"])
+def test_a_deleted_sources_text_is_withheld_only_from_the_send_whose_ceiling_it_passes(
+    office, model, enforcement
+):
+    office.ada.patch("/settings", enforcement=enforcement)
+    desk = office.add_configuration(
+        fallbacks=[{"provider_uid": office.add_provider(zone="global"), "model": "far"}]
+    )
+    secret = office.add_source("snippet", "Salaries", data_class="confidential")
+    model.script(*[Responds(503)] * 4)
+    model.before_reply = lambda _: len(model.received) > 1 or office.ada.delete(f"/snippets/{secret}")
+    assert office.run("Hello", desk, snippet_uids=[secret])["status"] == "completed"
+    assert [(sent.body["model"], bool(sent.system)) for sent in model.received] == [("small", True)] * 4 + [
+        ("far", False)
+    ]

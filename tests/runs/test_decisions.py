@@ -73,7 +73,10 @@ def test_a_missing_or_stale_digest_is_a_conflict_even_for_identical_calls(office
         office.ada.refused(409, "POST", f"/runs/{run['id']}/decision", {"approve": True})["code"] == "stale"
     )
     assert office.resume(run)["status"] == "waiting_for_approval"
-    assert office.try_resume(run).json["error"]["code"] == "stale"
+    assert office.try_resume(run).json["error"] == {
+        "code": "stale",
+        "message": "Ada was first: draft_snippet approved.",
+    }
 
 
 def test_of_simultaneous_decisions_one_wins_and_the_others_are_shown_it(office, desk):
@@ -161,14 +164,25 @@ def test_a_schema_from_a_model_cannot_fetch_addresses_or_stall_the_process(offic
     for schema, values in [
         ({"type": "object", "$ref": f"{model.url}/models"}, {}),
         ({"type": "object", "$ref": "#"}, {}),
-        ({"type": "string", "pattern": "^(a|aa)+$"}, {"answer": "a" * 80 + "b"}),
+        (
+            {"$schema": "http://json-schema.org/draft-07/schema#", "pattern": "^(a|aa)+$"},
+            {"answer": "a" * 80 + "b"},
+        ),
     ]:
         assert (
             "cannot be applied"
             in office.try_resume(asking(office, desk, schema), values=values).json["error"]["message"]
         )
-    assert asking(office, desk, {"type": "nonsense"})["status"] == "completed"
-    assert "The schema is not valid" in model.received[-1].results[0]
+    for schema in ({"type": "nonsense"}, {"type": "object", "$schema": 5}, {"patternProperties": {"a": {}}}):
+        assert asking(office, desk, schema)["status"] == "completed"
+        assert "Nothing was run" in model.received[-1].results[0]
+
+
+def test_an_answer_that_is_no_object_keeps_its_schemas_definitions(office, desk):
+    run = asking(
+        office, desk, {"type": "array", "items": {"$ref": "#/$defs/n"}, "$defs": {"n": {"type": "integer"}}}
+    )
+    assert [office.try_resume(run, values={"answer": [item]}).status_code for item in ("a", 1)] == [422, 200]
 
 
 def test_the_inbox_shows_each_person_what_they_can_move_on(office, desk):

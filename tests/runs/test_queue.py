@@ -6,6 +6,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from backend.db import db
+from backend.logs import WithoutExceptionText
+from backend.runs import window
 from tests.support.model_server import Responds, Streams, chunk
 from tests.support.office import field_of, kinds_of, steps_of
 from tests.support.services import eventually
@@ -173,3 +175,29 @@ def test_a_long_retry_after_frees_the_slot_and_shows_on_the_run(office, model):
     )
     assert datetime.fromisoformat(waiting["due_at"]).timestamp() >= started + 60
     assert "The provider asked for a pause" in page_of(office, limited)
+
+
+@pytest.mark.parametrize("earlier_runs", [0, 1], ids=["new connection", "kept connection"])
+def test_cancelling_breaks_off_a_call_that_still_waits_for_its_first_byte(office, model, earlier_runs):
+    for _ in range(earlier_runs):
+        office.run()
+    model.script(30)
+    office.start_worker()
+    run = office.queue()
+    eventually(lambda: len(model.received) > earlier_runs)
+    office.ben.post(f"/runs/{run['id']}/cancel")
+    assert model.hung_up.wait(10)
+    assert office.at_rest(office.queue())["status"] == "completed"
+
+
+def test_a_run_that_meets_a_bug_fails_alone_and_the_log_holds_none_of_its_text(office, monkeypatch, caplog):
+    estimate = window.estimate
+    monkeypatch.setattr(
+        window, "estimate", lambda text: int(text) if text.startswith("Poi") else estimate(text)
+    )
+    poisoned, healthy = office.queue("Poison"), office.queue()
+    office.work()
+    assert [office.read(run)["reason"] for run in (poisoned, healthy)] == ["internal_error", "answered"]
+    [record] = caplog.records
+    logged = record.getMessage() + WithoutExceptionText().formatException(record.exc_info)
+    assert ("run 1" in logged, "ValueError" in logged, "Poison" in logged) == (True, True, False)

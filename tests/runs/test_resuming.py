@@ -166,3 +166,18 @@ def test_an_approved_call_does_not_run_if_its_tool_was_taken_away(office, model)
         0,
         ["This tool is no longer available. Nothing was run."],
     )
+
+
+def test_a_resume_neither_adds_a_drop_nor_makes_up_for_one(office, model):
+    dropped, carried = (
+        office.add_source("snippet", "Dropped", active=False),
+        office.add_source("snippet", "Carried"),
+    )
+    run = office.run(
+        PAUSES["input"], office.add_configuration(tools=["ask_user"]), snippet_uids=[dropped, carried]
+    )
+    office.ada.patch(f"/snippets/{dropped}", active=True)
+    office.switch_off("snippet", carried)
+    after = office.resume(run)
+    assert (after["dropped"], kinds_of(after).count("dropped")) == (run["dropped"], 1)
+    assert model.received[1].system == "Text of Carried."

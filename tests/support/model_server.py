@@ -126,6 +126,8 @@ class Handler(BaseHTTPRequestHandler):
             return self.respond(Responds(400, {"error": {"message": fault}}))
         self.server.before_reply(received)
         reply = self.server.replies.popleft() if self.server.replies else follow_prompt(received)
+        if isinstance(reply, int):  # seconds of silence, before even the headers
+            return self.pause(reply)
         if isinstance(reply, Says):
             reply = Streams(list((anthropic_events if received.anthropic else openai_events)(reply)))
         return self.respond(reply) if isinstance(reply, Responds) else self.stream(reply.events)

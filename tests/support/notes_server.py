@@ -1,6 +1,7 @@
 """A real MCP server. Each write is a line in the file named by its first argument.
 
 With a port as its second argument, it serves streamable HTTP and demands the bearer token `sesame`.
+While a file with the suffix .gateway exists, writes happen but are answered with HTTP 504.
 """
 
 import json
@@ -55,6 +56,10 @@ def serve_http(port):
     async def guarded(scope, receive, send):
         if scope["type"] == "http" and (b"authorization", b"Bearer sesame") not in scope["headers"]:
             await send({"type": "http.response.start", "status": 401, "headers": []})
+            await send({"type": "http.response.body"})
+        elif (b"mcp-name", b"write") in scope.get("headers", ()) and NOTES.with_suffix(".gateway").exists():
+            await application(scope, receive, lambda message: anyio.sleep(0))  # the call runs, unanswered
+            await send({"type": "http.response.start", "status": 504, "headers": []})
             await send({"type": "http.response.body"})
         else:
             await application(scope, receive, send)

@@ -6,6 +6,7 @@ import psutil
 import pytest
 
 from backend import limits
+from backend.tools import sessions
 from tests.support.model_server import ANSWER
 from tests.support.office import kinds_of, steps_of, words_of
 from tests.support.services import NOTES_SERVER, Service, eventually, free_port
@@ -128,7 +129,9 @@ def test_an_http_server_is_added_in_the_pages_and_reconnected_after_it_was_down(
         server.stop()
         server.start()
         assert "interrupted" not in kinds_of(write("after a restart"))
-    assert notes.read_text() == "before\nafter\nafter a restart\n"
+        notes.with_suffix(".gateway").touch()
+        assert write("behind a gateway")["reason"] == "outcome_unknown"
+    assert notes.read_text() == "before\nafter\nafter a restart\nbehind a gateway\n"
     assert office.sql("SELECT command FROM tool_server") == [(None,)]
 
 
@@ -138,3 +141,15 @@ def test_at_the_round_limit_the_model_answers_once_more_without_tools(office, mo
     assert [sent.tools for sent in model.received] == [["current_time"], ["current_time"], []]
     assert (run["status"], run["reason"], run["answer"]) == ("completed", "round_limit", ANSWER)
     assert "reached its round limit" in office.ben.pages.read("/runs/1")
+
+
+def test_a_write_does_not_start_after_a_cancel_that_came_while_connecting(office, notes, monkeypatch):
+    office.add_notes_server(notes)
+    run, connect = (
+        office.run('CALL notes__write {"text": "a"}', desk_with_every_tool(office)),
+        sessions._live_session,
+    )
+    monkeypatch.setattr(
+        sessions, "_live_session", lambda server: (connect(server), office.ben.post("/runs/1/cancel"))[0]
+    )
+    assert (office.resume(run)["status"], notes.read_text()) == ("cancelled", "")

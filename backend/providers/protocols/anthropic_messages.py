@@ -12,13 +12,15 @@ from backend.providers.protocols.wire import Wire, token_count
 from backend.text import to_json
 
 DEFAULT_MAX_TOKENS = 4096  # the protocol demands a value
+LAST_VERSION_WITH_TEMPERATURE = "2023-06-01"
 _INPUT_COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 _CUT_OFF = ("max_tokens", "model_context_window_exceeded", "refusal")
 
 
 def send(endpoint: Endpoint, request: Request, watcher: Watcher) -> Reply:
     reader = _Reader(watcher)
-    with _wire(endpoint).post("/v1/messages", _body(request), watcher) as events:
+    headers = {} if request.temperature is None else {"anthropic-version": LAST_VERSION_WITH_TEMPERATURE}
+    with _wire(endpoint).post("/v1/messages", _body(request), watcher, **headers) as events:
         for event in events:
             reader.read(event)
             if reader.length > limits.REPLY_CHARS:

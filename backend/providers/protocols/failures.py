@@ -32,16 +32,17 @@ def from_status(endpoint: Endpoint, response: httpx2.Response) -> SendFailed:
         state = "is limiting requests, or its quota is used up" if status == 429 else "had a fault"
         message = f"{name} {state} (HTTP {status}). Try again later, or check that server.{said}"
         return SendFailed(message, transient=True, retry_after=_retry_after(response))
-    if status in (401, 403):
+    if status == 403:
+        return SendFailed(
+            f"{name} does not permit this (HTTP 403). Check the API key and what it may use.{said}"
+        )
+    if status == 401:
         # Servers quote parts of a rejected key, so their words are left out.
         return SendFailed(
             f"{name} rejected the API key (HTTP {status}). Enter a valid key on the provider's page."
         )
     if status == 413 or _TOO_LONG.search(said):
-        fix = "Force fewer sources, or set the configuration's context window"
-        return SendFailed(
-            f"The prompt is too long for this model. {fix}.{said}", reason=Reason.CONTEXT_OVERFLOW
-        )
+        return _too_long(said)
     if status == 404:
         fix = "Check the configuration's model name and the provider's address"
         return SendFailed(f"{name} does not know this model or path (HTTP 404). {fix}.{said}")
@@ -70,7 +71,11 @@ def from_transport(endpoint: Endpoint, error: BaseException | None) -> SendFaile
 
 
 def reported_in_reply(endpoint: Endpoint, body: dict[str, Any]) -> SendFailed:
-    return SendFailed(f"“{endpoint.name}” reported an error while answering.{_said(endpoint, body)}", True)
+    said, code = _said(endpoint, body), isinstance(body["error"], dict) and body["error"].get("code")
+    if _TOO_LONG.search(said):
+        return _too_long(said)
+    lasting = isinstance(code, int) and 400 <= code < 500 and code not in (408, 429)
+    return SendFailed(f"“{endpoint.name}” reported an error while answering.{said}", transient=not lasting)
 
 
 def broken_off(endpoint: Endpoint) -> SendFailed:
@@ -88,8 +93,16 @@ def endless(endpoint: Endpoint) -> SendFailed:
     return SendFailed(f"“{endpoint.name}” did not stop answering. Set the configuration's longest answer.")
 
 
+def _too_long(said: str) -> SendFailed:
+    fix = "Force fewer sources, or set the configuration's context window"
+    return SendFailed(f"The prompt is too long for this model. {fix}.{said}", reason=Reason.CONTEXT_OVERFLOW)
+
+
 def _said(endpoint: Endpoint, body: Any) -> str:
     while isinstance(body, dict | list) and body:
+        if isinstance(body, dict) and body.get("metadata"):  # OpenRouter keeps the upstream's words there
+            body = f"{body.get('message')} {body['metadata']}"
+            break
         body = body[0] if isinstance(body, list) else body.get("error") or body.get("message") or str(body)
     words = " ".join(clean(str(body or "")).split())
     if endpoint.encrypted_key:

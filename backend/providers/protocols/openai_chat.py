@@ -19,7 +19,7 @@ def send(endpoint: Endpoint, request: Request, watcher: Watcher) -> Reply:
             reader.read(chunk)
             if reader.length > limits.REPLY_CHARS:
                 raise failures.endless(endpoint)
-    if reader.finish_reason in (None, "error"):
+    if reader.finish_reason in (None, "error", "abort"):
         raise failures.broken_off(endpoint)
     reader.reply.text = "".join(reader.pieces)
     reader.reply.cut_off = reader.finish_reason in ("length", "model_length", "content_filter")
@@ -27,6 +27,8 @@ def send(endpoint: Endpoint, request: Request, watcher: Watcher) -> Reply:
 
 
 def list_models(endpoint: Endpoint) -> list[str]:
+    if path := dialect(endpoint.preset, endpoint.base_url or "").key_check:
+        _wire(endpoint).get(path)
     listing = _wire(endpoint).get("/models")
     try:
         return [str(model["id"]) for model in listing["data"] or []]
@@ -70,7 +72,14 @@ def _message(message: Message) -> dict[str, Any]:
         }
         for call in message.calls
     ]
-    return {"role": "assistant", "content": message.text or None, "tool_calls": calls, **message.extras}
+    extras = dict(message.extras)
+    content: Any = message.text or None
+    if thinking := extras.pop("thinking", None):
+        content = [
+            {"type": "thinking", "thinking": thinking},
+            *([{"type": "text", "text": content}] if content else []),
+        ]
+    return {"role": "assistant", "content": content, "tool_calls": calls, **extras}
 
 
 class _Reader:
@@ -88,8 +97,12 @@ class _Reader:
         if chunk is END_OF_STREAM:
             self.finish_reason = self.finish_reason or "stop"
         if usage := chunk.get("usage"):
-            self.reply.input_tokens = token_count(usage.get("prompt_tokens"))
-            self.reply.output_tokens = token_count(usage.get("completion_tokens"))
+            sent, written, total = (
+                token_count(usage.get(f"{part}_tokens")) for part in ("prompt", "completion", "total")
+            )
+            if sent is not None and written is not None and total is not None:
+                written = max(written, total - sent)  # Gemini counts its thinking only in the total
+            self.reply.input_tokens, self.reply.output_tokens = sent, written
         for choice in (chunk.get("choices") or [])[:1]:
             whole = "message" in choice and not choice.get("delta")
             self._read_delta(choice.get("message" if whole else "delta") or {}, whole)
@@ -97,7 +110,9 @@ class _Reader:
 
     def _read_delta(self, delta: dict[str, Any], whole: bool) -> None:
         text = delta.get("content") or delta.get("refusal") or ""
-        if not isinstance(text, str):
+        if not isinstance(text, str):  # Mistral's parts, with its thinking among them
+            for part in (part for part in text if part.get("type") == "thinking"):
+                self.reply.extras.setdefault("thinking", []).extend(part["thinking"])
             text = "".join(part["text"] for part in text if part.get("type") == "text")
         if text:
             self.pieces.append(text)
