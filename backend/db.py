@@ -14,7 +14,7 @@ from functools import lru_cache, wraps
 from typing import Any, ParamSpec, TypeVar
 
 from flask_sqlalchemy import SQLAlchemy
-from sqlalchemy import Connection, CursorResult, Executable, Select, text
+from sqlalchemy import Connection, CursorResult, Executable, Select, literal_column, text, type_coerce
 from sqlalchemy.exc import DBAPIError
 
 db = SQLAlchemy()
@@ -118,6 +118,11 @@ def release() -> None:
     """Forget what the session has read, and return its connection to the pool before something slow."""
     if db.session.registry.has():
         db.session.rollback()
+
+
+def unindexed(column: Any) -> Any:
+    """The same number, but one that the planner cannot use an index for, so that it takes the other."""
+    return type_coerce(column + literal_column("0"), column.type)
 
 
 def is_sqlite() -> bool:

@@ -12,7 +12,7 @@ from backend.library import search, skill_folders, skill_transfer, sources
 from backend.models import Source, SourceKind, Status
 from backend.reports import destinations, impact
 from backend.reports.run_json import Shape
-from backend.trust import DataClass, Zone
+from backend.trust import DataClass
 
 
 class Snippet(Shape):
@@ -62,25 +62,10 @@ class Impact(Shape):
     configuration_uids: list[int]
 
 
-class Destination(Shape):
-    revision: int
-    provider_uid: int
-    provider: str
-    zone: Zone
-    sends: int
-    first: datetime
-    last: datetime
-
-
-class Remark(Shape):
-    path: str
-    reason: str
-
-
 class ImportReport(Shape):
     imported: list[Skill]
-    skipped: list[Remark]
-    notes: list[Remark]
+    skipped: list[skill_folders.Remark]
+    notes: list[skill_folders.Remark]
 
 
 class SkillUpload(Fields):
@@ -142,7 +127,9 @@ def _declare(kind: SourceKind, shape: Any) -> None:
             "configuration_uids": [configuration.uid for configuration in found.configurations]
         }
 
-    @endpoint("GET", f"{one}/destinations", Listing[Destination], query=destinations.DestinationFilter)
+    @endpoint(
+        "GET", f"{one}/destinations", Listing[destinations.Destination], query=destinations.DestinationFilter
+    )
     def destinations_of(actor: Actor, uid: int) -> object:
         """Where its text was sent. Without `since`, it covers 30 days."""
         actor.require_admin()

@@ -1,6 +1,6 @@
 """/settings, /status, /overview and /audit."""
 
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 
 from flask import request
 
@@ -8,7 +8,7 @@ from backend import installation
 from backend.actor import Actor
 from backend.api.endpoints import Listing, endpoint, json_body, listing
 from backend.fields import parse
-from backend.models import Enforcement, SourceKind, Status
+from backend.models import Enforcement, Status
 from backend.reports import audit_log, overview, status
 from backend.reports.run_json import Shape
 from backend.runs import dispatch
@@ -34,34 +34,10 @@ class QueueStatus(Shape):
     redis_reachable: bool
 
 
-class DayCounts(Shape):
-    day: date
-    runs: int
-    failures: int
-    with_drops: int
-
-
-class DroppedOften(Shape):
-    kind: SourceKind
-    uid: int
-    name: str | None
-    drops: int
-
-
-class Spending(Shape):
-    configuration_uid: int
-    calls: int
-    uncounted_calls: int
-    unpriced_calls: int
-    input_tokens: int | None
-    output_tokens: int | None
-    cost: float | None
-
-
 class Overview(Shape):
-    days: list[DayCounts]
-    most_dropped: list[DroppedOften]
-    spending: list[Spending]
+    days: list[overview.DayCounts]
+    most_dropped: list[overview.DroppedOften]
+    spending: list[overview.Spending]
 
 
 class AuditEntry(Shape):

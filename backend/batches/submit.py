@@ -77,7 +77,7 @@ def queue(actor: Actor, filename: str, planned: Plan, upload_token: str | None =
         upload = kept_upload(actor, upload_token, lock=True) if upload_token else None
         if upload and upload.batch_id:
             return db.session.get_one(Batch, upload.batch_id)
-        submit.new_row(actor, request)  # refuses an unknown configuration before the batch refers to it
+        submit.provider_of(request.configuration_uid)  # before the batch refers to the configuration
         batch = Batch(
             user_uid=actor.uid,
             configuration_uid=request.configuration_uid,

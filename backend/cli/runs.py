@@ -54,7 +54,8 @@ def run(
       tellrun run -c 1 --skill refund-policy --json < complaint.txt
     """
     from backend.reports import run_story
-    from backend.runs import submit
+    from backend.runs import access, submit
+    from backend.runs import cancel as cancelling
 
     if prompt is None and sys.stdin.isatty():
         raise click.UsageError("Give the prompt as an argument, or on standard input.")
@@ -62,9 +63,13 @@ def run(
         prompt = _standard_input()
     actor = open_app(acting_as)
     request = request_of(prompt or "", configuration, snippets, skills)
-    story = run_story.load(
-        actor, submit.queue(actor, request) if queue else submit.send(actor, request, wait=True)
-    )
+    run_id = (submit.queue if queue else submit.send)(actor, request)
+    try:
+        if not queue:
+            access.wait_until_at_rest(run_id)
+    except KeyboardInterrupt:
+        cancelling.stop(actor, run_id)  # or a worker would recover it, and finish what was just stopped
+    story = run_story.load(actor, run_id)
     _say_notes(story)
     if as_json:
         _say_json(story)

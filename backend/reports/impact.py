@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from sqlalchemy import func, literal_column, select
+from sqlalchemy import func, select
 
-from backend.db import execute
+from backend.db import execute, unindexed
 from backend.library import lookup
 from backend.models import (
     UNFINISHED,
@@ -28,7 +28,6 @@ from backend.tools import catalog
 from backend.trust import Carried, Zone, strictest
 
 MOST_JUDGED = 500
-_ZERO: Any = literal_column("0")  # added to a column, it keeps the planner off that column's index
 
 
 class Carriers(NamedTuple):
@@ -52,7 +51,7 @@ def of_source(source: Source) -> SourceImpact:
     queued = execute(select(func.count()).select_from(Run).where(NOT_STARTED, asks_for(source))).scalar_one()
     # This starts from the few unfinished runs, not from the source's whole history.
     revision = select(RunSource.revision).where(
-        RunSource.run_id == Run.id, RunSource.uid + _ZERO == source.uid, RunSource.kind == source.kind
+        RunSource.run_id == Run.id, unindexed(RunSource.uid) == source.uid, RunSource.kind == source.kind
     )
     person = select(User.name).where(User.uid == Run.user_uid)
     started = (
@@ -79,7 +78,7 @@ class ZoneImpact:
 def of_provider(provider_uid: int) -> ZoneImpact:
     """For each zone, the waiting runs whose approval would be refused if the provider were in it."""
     own = select(Configuration.uid).where(Configuration.provider_uid == provider_uid)
-    waiting = select(Run.id).where(Run.status.in_(WAITING), (Run.configuration_uid + _ZERO).in_(own))
+    waiting = select(Run.id).where(Run.status.in_(WAITING), unindexed(Run.configuration_uid).in_(own))
     run_ids = execute(waiting.limit(MOST_JUDGED + 1)).scalars().all()
     stories = run_story.load_many(sorted(run_ids[:MOST_JUDGED]))
     transcripts = [Transcript.of(story.steps) for story in stories]

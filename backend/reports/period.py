@@ -5,11 +5,11 @@ from datetime import date, datetime, time, timedelta, tzinfo
 from typing import Annotated, Any
 
 from pydantic import Field
-from sqlalchemy import ColumnElement, literal_column, select, type_coerce
+from sqlalchemy import ColumnElement, select
 
 from backend import limits
 from backend.clock import now
-from backend.db import execute
+from backend.db import execute, unindexed
 from backend.models import Run
 
 DEFAULT_DAYS = 30
@@ -39,8 +39,7 @@ class Period:
 
     def conditions(self, run_id: Any = Run.id) -> list[ColumnElement[bool]]:
         """Runs created in this period. `run_id` is the column whose index the query walks."""
-        # Adding zero keeps the planner on that index, and off the one for creation times.
-        created_at = type_coerce(Run.created_at + literal_column("0"), Run.created_at.type)
+        created_at = unindexed(Run.created_at)
         conditions = []
         if self.start:
             earlier = (

@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Text, func, literal_column, or_, select, t
 from backend import configurations
 from backend.actor import Actor
 from backend.batches.control import rows_of
-from backend.db import AnySelect, db, execute
+from backend.db import AnySelect, db, execute, unindexed
 from backend.fields import Fields, Line, Uid
 from backend.models import WAITING, Configuration, Run, RunSource, Source, Status, User
 from backend.paging import Page
@@ -131,8 +131,8 @@ def waiting_for(actor: Actor, after: int = 0, limit: int = MOST_COUNTED) -> list
     parts = []
     for status in WAITING:
         mine_only = not (actor.sees_every_run if status is Status.WAITING_FOR_APPROVAL else actor.is_admin)
-        # Few runs wait, and one person may have very many. Adding zero steers the planner accordingly.
-        own = [Run.user_uid + literal_column("0") == actor.uid] if mine_only else []
+        # Few runs wait, and one person may have very many.
+        own = [unindexed(Run.user_uid) == actor.uid] if mine_only else []
         part = select(Run.id).where(Run.status == status, Run.id > after, *own).order_by(Run.id).limit(limit)
         parts.append(select(part.subquery()))
     return sorted(execute(union_all(*parts)).scalars())[:limit]

@@ -2,35 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from sqlalchemy import select
 from sqlalchemy.orm import joinedload
 
-from backend import installation
 from backend.actor import Actor
-from backend.batches.control import rows_of
-from backend.clock import now
 from backend.db import db
 from backend.errors import NotFound
 from backend.library import lookup
-from backend.models import WAITING, Batch, DropReason, ProviderKind, Reason, Run, Status, StepKind
+from backend.models import WAITING, DropReason, ProviderKind, Run, Status, StepKind
 from backend.providers.messages import Message
-from backend.queue.connection import queues
-from backend.reports import status as statuses
+from backend.reports import waiting
 from backend.runs import access, prompt
 from backend.runs.compose import Dropped, Receipt, stored_augmentation, stored_receipts
 from backend.runs.transcript import Step, Transcript, stored_steps
-
-
-class Wait(NamedTuple):
-    """Why a queued run has not started."""
-
-    code: str
-    message: str
-    until: datetime | None = None
 
 
 @dataclass(frozen=True)
@@ -86,8 +73,8 @@ class Story:
         return f"{self.run.status}.{self.run.step_count}.{len(self.run.partial or '')}.{wait}"
 
     @cached_property
-    def wait(self) -> Wait | None:
-        return _why_waiting(self.run) if self.run.status is Status.QUEUED else None
+    def wait(self) -> waiting.Wait | None:
+        return waiting.of_run(self.run) if self.run.status is Status.QUEUED else None
 
 
 def still_off(dropped: Sequence[Dropped]) -> list[lookup.Record]:
@@ -127,32 +114,3 @@ def messages_sent(story: Story, position: int) -> list[Message]:
     return prompt.messages(
         story.run.prompt, augmentation, turns, step.destination["withheld"], step.facts["provider_uid"]
     )
-
-
-def why_batch_waits(batch_id: int) -> Wait | None:
-    """Only what the batch's own page does not already show."""
-    run = db.session.scalar(select(Run).where(rows_of(batch_id), Run.status == Status.QUEUED).limit(1))
-    wait = _why_waiting(run) if run else None
-    return wait if wait and wait.code not in ("batch_paused", "queue_paused", "in_line") else None
-
-
-def _why_waiting(run: Run) -> Wait:
-    if run.due_at > now():
-        if run.reason is Reason.RETRY_WAIT:
-            return Wait("retry_wait", "The provider asked for a pause. The next attempt is due", run.due_at)
-        if run.reason is Reason.OVER_BUDGET:
-            return Wait("over_budget", "A daily token limit is used up. The run continues", run.due_at)
-        return Wait("not_before", "This run is set to start", run.due_at)
-    if not run.direct and installation.current().queue_paused:
-        return Wait("queue_paused", "An admin has paused the queue.")
-    if run.batch_id and db.session.get_one(Batch, run.batch_id).paused:
-        return Wait("batch_paused", "Its batch is paused.")
-    if not queues().reachable():
-        return Wait(
-            "redis_down", "Workers cannot be reached, because Redis is down. The run starts when it is back."
-        )
-    if not statuses.live_workers():
-        return Wait(
-            "no_worker", "No worker is running. The run starts when `tellrun serve` or `tellrun worker` does."
-        )
-    return Wait("in_line", "It is waiting for its turn with a worker and the provider.")

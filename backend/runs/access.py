@@ -8,7 +8,7 @@ from backend.errors import NotFound
 from backend.models import Run, Status
 from backend.runs.lease import keeper
 
-POLL_SECONDS = 0.1
+POLL_SECONDS = 0.05
 _STATUS = select(Run.status).where(Run.id == bindparam("id"))
 
 

@@ -46,7 +46,7 @@ _PROVIDER = select(Configuration.provider_uid).where(
 def preview(actor: Actor, values: Values | RunRequest) -> Preview:
     """Compose and judge as a run would, and store and send nothing."""
     request = parse(RunRequest, values)
-    _provider_of(request.configuration_uid)
+    provider_of(request.configuration_uid)
     live = conditions.read(request.configuration_uid, actor.uid)
     keys = lookup.keys_of(request.snippet_uids, request.skill_uids)
     augmentation = compose(live.configuration, [Forced(*key, None) for key in keys])
@@ -98,7 +98,7 @@ def request_of(run: Run) -> dict[str, Any]:
 
 def new_row(actor: Actor, request: RunRequest, batch_id: int | None = None) -> dict[str, Any]:
     """The columns of a queued run."""
-    provider_uid, created_at = _provider_of(request.configuration_uid), now()
+    provider_uid, created_at = provider_of(request.configuration_uid), now()
     due_at: datetime = max(request.not_before or created_at, created_at)
     return {
         "status": Status.QUEUED,
@@ -155,7 +155,7 @@ def _forced(keys: Sequence[lookup.Key]) -> list[Forced]:
 
 
 @while_unchanged
-def _provider_of(configuration_uid: int) -> int:
+def provider_of(configuration_uid: int) -> int:
     provider_uid: int | None = execute(_PROVIDER, {"uid": configuration_uid}).scalar()
     if provider_uid is None:
         raise Invalid({"configuration_uid": "There is no such configuration. It may have been deleted."})

@@ -10,7 +10,7 @@ from backend.errors import NotFound
 from backend.fields import Fields, Uid
 from backend.library import lookup, sources
 from backend.models import Status
-from backend.reports import run_story
+from backend.reports import run_story, waiting
 from backend.runs.submit import RunRequest
 from backend.spreadsheets import download
 from backend.text import plural
@@ -67,7 +67,7 @@ def show(batch_id: int) -> Response | str:
         version=version,
         groups=groups,
         still_off=_still_off(groups),
-        wait=run_story.why_batch_waits(batch_id) if not counts.by_status[Status.RUNNING] else None,
+        wait=waiting.of_batch(batch_id) if not counts.by_status[Status.RUNNING] else None,
         time_left=progress.time_left(batch, counts),
     )
 

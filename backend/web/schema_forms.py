@@ -49,7 +49,7 @@ def fields_of(schema: dict[str, Any], prefix: str, values: dict[str, Any] | None
     for position, (key, described) in enumerate(properties.items()):
         rules = described if isinstance(described, dict) else {}
         control, choices = _control(rules)
-        label = str(rules.get("title") or key.replace("_", " ").capitalize())
+        label = str(rules.get("title") or key[:1].upper() + key[1:].replace("_", " "))
         hint = str(rules.get("description", ""))
         fields.append(
             SchemaField(

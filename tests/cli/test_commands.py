@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import signal
 import subprocess
 import sys
 from dataclasses import replace
@@ -12,7 +13,7 @@ import requests
 from backend.settings import Settings
 from tests.support.model_server import ANSWER, Responds, Says
 from tests.support.processes import Process, tellrun
-from tests.support.services import NOTES_SERVER
+from tests.support.services import NOTES_SERVER, eventually
 
 
 @pytest.fixture
@@ -130,3 +131,11 @@ def test_help_loads_no_heavy_library():
         "import sys, backend.cli; print([m for m in ('flask', 'sqlalchemy', 'pydantic') if m in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
+
+
+def test_interrupting_run_cancels_the_run(office, model):
+    model.script(30)
+    with Process(office.settings, "run", "-c", office.configuration, "Hello") as process:
+        eventually(lambda: model.received)
+        process.send_signal(signal.SIGINT)
+        assert (process.wait(20), office.read({"id": 1})["status"]) == (4, "cancelled")

@@ -27,10 +27,13 @@ def test_a_sources_page_shows_what_a_switch_would_touch(office):
 
     for path in (f"/snippets/{uid}", f"/snippets/{uid}/delete"):
         page = office.ada.pages.read(path)
-        assert "2 queued runs will go without it. 2 waiting runs by Ben still carry it (revision 1)" in page
+        assert (
+            "2 queued runs will go without it. 2 runs waiting for input, by Ben, still carry it (revision 1)"
+            in page
+        )
         assert "Used by 1 configuration: With tone." in page
     assert (
-        "Lowering it frees all 1 revision, and the text in these runs: 2 runs by Ben"
+        "Lowering it frees the earlier text too, in these runs: 2 runs waiting for input, by Ben"
         in office.ada.pages.read(f"/snippets/{uid}/edit")
     )
     assert ids(office, f"awaiting={uid}") == [5, 4]

@@ -92,8 +92,11 @@ def test_no_text_passes_its_ceiling_and_every_requested_uid_is_accounted_for(new
                 if started := dispatch.start_next():
                     loop.execute(*started)
 
-        @rule(at_once=st.booleans())
-        def resume(self, at_once):
+        @rule(at_once=st.booleans(), zone=st.sampled_from([None, *CEILING]), off=st.sets(source))
+        def resume(self, at_once, zone, off):
+            for n in off:
+                self.switch(n, False)
+            self.rezone(zone or self.zone)
             for run in [run for run in self.runs() if run["pending"]][-1:]:
                 seen["refusals"] += self.office.try_resume(run).status_code == 409
             if at_once:

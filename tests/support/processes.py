@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -35,6 +36,7 @@ class Process(subprocess.Popen):
             stdout=self._log,
             stderr=self._log,
             cwd=tempfile.gettempdir(),
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background shell ignores it
         )
 
     @property

@@ -1,0 +1,49 @@
+"""Why a queued run has not started."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from sqlalchemy import select
+
+from backend import installation
+from backend.batches.control import rows_of
+from backend.clock import now
+from backend.db import db
+from backend.models import Batch, Reason, Run, Status
+from backend.queue.connection import queues
+from backend.reports import status as statuses
+
+
+class Wait(NamedTuple):
+    code: str
+    message: str
+    until: datetime | None = None
+
+
+def of_batch(batch_id: int) -> Wait | None:
+    """Only what the batch's own page does not already show."""
+    run = db.session.scalar(select(Run).where(rows_of(batch_id), Run.status == Status.QUEUED).limit(1))
+    wait = of_run(run) if run else None
+    return wait if wait and wait.code not in ("batch_paused", "queue_paused", "in_line") else None
+
+
+def of_run(run: Run) -> Wait:
+    if run.due_at > now():
+        if run.reason is Reason.RETRY_WAIT:
+            return Wait("retry_wait", "The provider asked for a pause. The next attempt is due", run.due_at)
+        if run.reason is Reason.OVER_BUDGET:
+            return Wait("over_budget", "A daily token limit is used up. The run continues", run.due_at)
+        return Wait("not_before", "This run is set to start", run.due_at)
+    if not run.direct and installation.current().queue_paused:
+        return Wait("queue_paused", "An admin has paused the queue.")
+    if run.batch_id and db.session.get_one(Batch, run.batch_id).paused:
+        return Wait("batch_paused", "Its batch is paused.")
+    if not queues().reachable():
+        return Wait(
+            "redis_down", "Workers cannot be reached, because Redis is down. The run starts when it is back."
+        )
+    if not statuses.live_workers():
+        return Wait(
+            "no_worker", "No worker is running. The run starts when `tellrun serve` or `tellrun worker` does."
+        )
+    return Wait("in_line", "It is waiting for its turn with a worker and the provider.")
