@@ -81,4 +81,4 @@ class Verdict:
         if self.allowed:
             return f"{source}. {zone}."
         zones = " or ".join(zone for zone in Zone if zone.admits(self.data_class))
-        return f"{source}, but {zone}. Use a provider in the {zones} zone, or have an admin lower that class."
+        return f"{source}, but {zone}. Use a provider in the {zones} zone, or lower that class."

@@ -99,6 +99,14 @@ function find(form) {
   HTMLFormElement.prototype.submit.call(form);
 }
 
+// Without htmx nothing brings a new verdict, and the old one would be wrong.
+document.addEventListener("change", ({ target }) => {
+  const standing = document.getElementById("standing");
+  if (standing && !window.htmx && target.closest("#configuration_uid, #pickers")) {
+    standing.innerHTML = '<p class="note quiet">Press Preview to check this against the ceiling.</p>';
+  }
+});
+
 document.addEventListener("click", ({ target }) => {
   if (target.matches("[data-find]")) find(target.form);
 });

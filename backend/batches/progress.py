@@ -3,23 +3,27 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 
-from sqlalchemy import func, select
+from sqlalchemy import case, func, select
 
 from backend.actor import Actor
 from backend.batches.control import rows_of
 from backend.clock import now
 from backend.db import db, execute
-from backend.models import UNFINISHED, Batch, DropReason, Run, Status
+from backend.models import UNFINISHED, Batch, DropReason, Reason, Run, Status
 from backend.paging import Page
 from backend.runs.compose import Receipt, stored_receipts
 
-PACE_WINDOW = timedelta(minutes=2)
+PACE_ROWS = 100
+FIRST_ROWS = 5
 
 
-@dataclass(frozen=True)
+@dataclass
 class Counts:
     by_status: dict[Status, int]
+    incomplete: int = 0  # completed, but with an answer that is cut off or missing
+    run_again: int = 0
 
     @property
     def unfinished(self) -> int:
@@ -56,24 +60,35 @@ def listing(actor: Actor, before: int | None, limit: int) -> Page:
 
 def counts(batch_ids: Sequence[int]) -> dict[int, Counts]:
     found = {batch_id: Counts(dict.fromkeys(Status, 0)) for batch_id in batch_ids}
-    query = select(Run.batch_id, Run.status, func.count()).where(
-        Run.batch_id.in_(batch_ids), Run.batch_row.is_not(None)
-    )
-    for batch_id, status, count in execute(query.group_by(Run.batch_id, Run.status)):
+    incomplete = func.count(case((Run.reason.in_([Reason.CUT_OFF, Reason.NO_ANSWER]), 1)))
+    query = select(Run.batch_id, Run.status, func.count(), incomplete, func.count(Run.rerun_of))
+    query = query.where(Run.batch_id.in_(batch_ids), Run.batch_row.is_not(None))
+    for batch_id, status, count, cut, again in execute(query.group_by(Run.batch_id, Run.status)):
         found[batch_id].by_status[status] = count
+        found[batch_id].incomplete += cut
+        found[batch_id].run_again += again
     return found
 
 
 def time_left(batch: Batch, progress: Counts) -> timedelta | None:
-    """At the pace of the last two minutes."""
+    """At the pace of the rows that finished last, among those that were queued last."""
     remaining = progress.by_status[Status.QUEUED] + progress.by_status[Status.RUNNING]
     if batch.paused or not remaining:
         return None
-    recent = select(func.count(), func.min(Run.started_at)).where(
-        rows_of(batch.id), Run.finished_at > now() - PACE_WINDOW
+    queued_at = select(func.max(Run.created_at)).where(rows_of(batch.id)).correlate(None).scalar_subquery()
+    recent = select(Run.started_at).where(
+        rows_of(batch.id), Run.finished_at > queued_at, Run.started_at.is_not(None)
     )
-    done, since = execute(recent).one()
-    return min(now() - since, PACE_WINDOW) / done * remaining if since else None
+    starts = execute(recent.order_by(Run.finished_at.desc()).limit(PACE_ROWS)).scalars().all()
+    return (now() - min(starts)) / len(starts) * remaining if starts else None
+
+
+def first_rows(batch_id: int) -> Sequence[Any]:
+    excerpts = (
+        func.substr(column, 1, 300).label(column.key) for column in (Run.prompt, Run.answer, Run.message)
+    )
+    query = select(Run.id, Run.batch_row, Run.status, *excerpts).where(rows_of(batch_id), ~Run.purged)
+    return execute(query.order_by(Run.batch_row).limit(FIRST_ROWS)).all()
 
 
 def groups(batch_id: int) -> list[Group]:

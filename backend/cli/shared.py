@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from backend.errors import Conflict, NotFound
+from backend.errors import Invalid
 
 if TYPE_CHECKING:
     from flask import Flask
@@ -98,6 +98,5 @@ def _configuration_uid(wanted: str | None) -> int:
     if len(matches) == 1:
         return matches[0].uid
     known = ", ".join(f"“{found.name}” ({found.uid})" for found in matches or every) or "none yet"
-    if matches:
-        raise Conflict(f"Choose a configuration with -c: {known}.")
-    raise NotFound(f"There is no such configuration. Known: {known}.")
+    problem = "Choose one with -c:" if matches else "There is no such configuration. Known:"
+    raise Invalid({"configuration": f"{problem} {known}."})

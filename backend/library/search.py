@@ -9,7 +9,7 @@ from sqlalchemy.orm import contains_eager, load_only
 
 from backend import limits
 from backend.db import db, execute
-from backend.errors import Conflict, NotFound
+from backend.errors import Invalid
 from backend.models import Revision, Source, SourceKind
 from backend.text import clean, to_json
 
@@ -75,8 +75,8 @@ def uid_for(kind: SourceKind, name_or_uid: str) -> int:
     # A script that names a deleted source gets a drop on its run, as it would by uid.
     candidates = [source for source in found if not source.deleted_at] or found[:1]
     if not candidates:
-        raise NotFound(f"There is no {kind} named “{name_or_uid}”.")
+        raise Invalid({kind: f"None is named “{name_or_uid}”."})
     if len(candidates) > 1:
         uids = ", ".join(str(source.uid) for source in candidates)
-        raise Conflict(f"Several {kind}s are named “{name_or_uid}”. Give one of their uids: {uids}.")
+        raise Invalid({kind: f"Several are named “{name_or_uid}”. Give one of their uids: {uids}."})
     return candidates[0].uid

@@ -84,6 +84,7 @@ class Run(Base):
         Index("ix_run_by_configuration", "configuration_uid", "id"),
         Index("ix_run_by_time", "created_at"),
         _partial("ix_run_in_lane", "lane", "due_at", "id", where="lane IS NOT NULL"),
+        _partial("ix_run_reruns", "rerun_of", "id", where="rerun_of IS NOT NULL"),
         _partial("ix_run_with_drops", "id", where="drop_count > 0"),
         _partial("ix_run_in_batch", "batch_id", "batch_row", where="batch_row IS NOT NULL"),
         _partial(

@@ -161,14 +161,14 @@ def landmarks() -> dict[str, int]:
     """The example's runs that the start page points to. Empty where there is no example."""
     ben = people.find(BEN)
     runs = (
-        db.session.scalars(select(Run).filter_by(user_uid=ben.uid).order_by(Run.id).limit(6)).all()
+        db.session.scalars(select(Run.id).filter_by(user_uid=ben.uid).order_by(Run.id).limit(6)).all()
         if ben
         else []
     )
     return dict(
         zip(
             ("plain", "whole", "dropped", "approval", "question", "refused"),
-            (run.id for run in runs),
+            runs,
             strict=False,
         )
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.orm import joinedload
 
 from backend.actor import Actor
@@ -65,6 +65,10 @@ class Story:
     @cached_property
     def still_off(self) -> list[lookup.Record]:
         return still_off(self.receipt.dropped)
+
+    @cached_property
+    def repeated_as(self) -> int | None:
+        return db.session.scalar(select(func.max(Run.id)).where(Run.rerun_of == self.run.id))
 
     @property
     def version(self) -> str:

@@ -14,7 +14,7 @@ from backend.reports import run_story, waiting
 from backend.runs.submit import RunRequest
 from backend.spreadsheets import download
 from backend.text import plural
-from backend.web.forms import Form, from_query, go, saving, text
+from backend.web.forms import Form, fingerprint, from_query, go, saving, text
 from backend.web.guard import actor, takes_upload
 
 blueprint = Blueprint("batches", __name__, url_prefix="/batches")
@@ -44,11 +44,16 @@ def new() -> Response:
             shown["sheet"] = submit.read_sheet(content, text("prompt"))  # its columns help with the prompt
             if saving() and text("prompt"):
                 planned = submit.plan(shown["sheet"], form.values)
-                if text("action") == "queue" and not chosen:
+                shown["previewed"] = fingerprint(token, form.values)
+                if text("action") == "queue" and text("previewed") == shown["previewed"]:
                     return go(
                         url_for(".show", batch_id=submit.queue(actor(), shown["filename"], planned, token).id)
                     )
                 shown["preview"] = submit.preview(actor(), planned)
+                if text("action") == "queue":
+                    form.message = (
+                        "You changed something after the preview. Look at the new one, then queue it."
+                    )
     form.values["file"] = None
     return form.render("batches/new.html", configurations=configurations.every(), token=token, **shown)
 
@@ -66,6 +71,7 @@ def show(batch_id: int) -> Response | str:
         counts=counts,
         version=version,
         groups=groups,
+        first_rows=progress.first_rows(batch_id),
         still_off=_still_off(groups),
         wait=waiting.of_batch(batch_id) if not counts.by_status[Status.RUNNING] else None,
         time_left=progress.time_left(batch, counts),

@@ -34,8 +34,12 @@ def show(uid: int) -> str:
 @blueprint.route("/new", methods=["GET", "POST"])
 @admin_only
 def new() -> Response:
-    model = request.args.get("model")
-    form = _form(None, provider_uid=request.args.get("provider"), model=model, name=model)
+    form = _form(
+        None,
+        provider_uid=request.args.get("provider"),
+        model=request.args.get("model"),
+        name=request.args.get("name"),
+    )
     if saving():
         with form.catching():
             configuration = configurations.create(actor(), form.values)

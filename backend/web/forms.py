@@ -85,7 +85,11 @@ def moment(typed: str | None) -> datetime | str | None:
 def submission_key(*values: object) -> str | None:
     """The same for a second click on the same form, and different once anything in it has changed."""
     once = request.form.get("once")
-    return once and hashlib.sha256(repr((once, *values)).encode(errors="replace")).hexdigest()[:32]
+    return once and fingerprint(once, *values)
+
+
+def fingerprint(*values: object) -> str:
+    return hashlib.sha256(repr(values).encode()).hexdigest()[:32]
 
 
 def is_htmx() -> bool:

@@ -50,9 +50,7 @@ def queue_status() -> str:
 def pause_queue() -> Response:
     paused = installation.update(actor(), {"queue_paused": text("paused")}).queue_paused
     dispatch.wake()
-    return go_back(
-        url_for(".queue_status"), "The queue is paused." if paused else "The queue is running again."
-    )
+    return go_back(url_for(".queue_status"), "" if paused else "The queue is running again.")
 
 
 @blueprint.route("/settings", methods=["GET", "POST"])

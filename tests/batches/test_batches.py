@@ -50,6 +50,18 @@ def test_a_switch_in_mid_batch_shows_in_the_groups_and_exactly_the_affected_rows
         (str(n), "") for n in range(1, 11)
     ]
     assert office.ben.get("/runs/11")["rerun_of"] == "5"
+    assert "6 rows ran again" in office.ben.pages.read("/batches/1")
+    assert "Repeated as run 11" in office.ben.pages.read("/runs/5")
+
+
+def test_the_batch_page_shows_time_left_the_first_answers_and_those_that_were_cut_off(office, model):
+    start(office, "abc")
+    model.script(Says("Whole"), Says("Ha", cut_off=True))
+    seen = []
+    model.before_reply = lambda _: seen.append(office.ben.pages.read("/batches/1"))
+    office.work()
+    assert [" left" in page for page in seen] == [False, True, True]
+    assert all(words in seen[2] for words in ("Row 1 Row a Whole", "In 1 row, the answer is cut off"))
 
 
 def test_only_failed_rows_are_retried(office, model):
@@ -129,7 +141,11 @@ def test_the_page_previews_before_anything_is_queued_and_a_second_click_queues_n
     assert "{{Name}}Al" in words_of(columns)
     form |= {"upload": field_of(columns, "upload"), "prompt": "{{Name}} of {{Town}}"}
 
-    preview = words_of(pages.submit("/batches/new", **form))
+    response = pages.submit("/batches/new", **form)
+    preview, form["previewed"] = words_of(response), field_of(response, "previewed")
+    assert "after the preview" in words_of(
+        pages.submit("/batches/new", **form | {"action": "queue", "prompt": "{{Town}}"})
+    )
     assert all(words in preview for words in ("2 rows about 14 input tokens", "Al of Oslo", "Queue 2 runs"))
     assert office.ben.get("/runs")["items"] == []
 

@@ -148,12 +148,13 @@ def test_a_batch_is_previewed_watched_and_mended(office, model, browse_as, visit
 
 def test_a_source_is_found_among_many_and_sent_with_and_without(office, browse_as, visit):
     for n in range(30):
-        office.add_source("snippet", f"Snippet {n:02}")
+        office.add_source("snippet", f"Snippet {n:02}", data_class="internal")
     page = browse_as(office.ben)
     visit(page, f"/playground?configuration={office.configuration}")
     page.get_by_label("Search snippets").fill("29")
     page.get_by_label("Search snippets").press("Enter")
     page.get_by_label("Snippet 29").check()
+    expect(page.locator("#standing")).to_contain_text(re.compile("“Snippet 29” is internal|Press Preview"))
     page.get_by_label("Prompt").fill("Hello")
     press(page, "Preview")
     expect(page.locator(".messages")).to_contain_text("Text of Snippet 29.")

@@ -48,11 +48,11 @@ def test_exit_codes_say_how_a_run_ended(office, model, command):
     waiting = command("run", 'CALL ask_user {"question": "?"}', "--json", "--as", office.ben.name)
     blank, unknown = command("run", " "), command("run", "Hi", "--snippet", "Nope")
 
-    assert [result.returncode for result in (failed, strict, waiting, blank, unknown)] == [1, 5, 3, 2, 1]
+    assert [result.returncode for result in (failed, strict, waiting, blank, unknown)] == [1, 5, 3, 2, 2]
     assert "rejected the API key" in failed.stderr
     assert "\x1b" not in strict.stdout
     assert (json.loads(waiting.stdout)["person"], "/runs/3" in waiting.stderr) == ("Ben", True)
-    assert unknown.stderr == "Error: There is no snippet named “Nope”.\n"
+    assert unknown.stderr == "Error: snippet: None is named “Nope”.\n"
     command("runs", "cancel", 3)
     assert office.read({"id": 3})["status"] == "cancelled"
 

@@ -1,6 +1,7 @@
 """Any mix of admins' and colleagues' actions keeps both promises."""
 
 from contextlib import ExitStack, closing
+from itertools import compress
 
 from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
@@ -92,9 +93,11 @@ def test_no_text_passes_its_ceiling_and_every_requested_uid_is_accounted_for(new
                 if started := dispatch.start_next():
                     loop.execute(*started)
 
-        @rule(at_once=st.booleans(), zone=st.sampled_from([None, *CEILING]), off=st.sets(source))
+        @rule(
+            at_once=st.booleans(), zone=st.sampled_from([None, *CEILING]), off=st.tuples(*[st.booleans()] * 4)
+        )
         def resume(self, at_once, zone, off):
-            for n in off:
+            for n in compress(range(4), off):
                 self.switch(n, False)
             self.rezone(zone or self.zone)
             for run in [run for run in self.runs() if run["pending"]][-1:]:
@@ -128,8 +131,8 @@ def test_no_text_passes_its_ceiling_and_every_requested_uid_is_accounted_for(new
             model.received.clear()
 
     options = settings(
-        max_examples=25,
-        stateful_step_count=30,
+        max_examples=60,
+        stateful_step_count=12,
         deadline=None,
         database=None,
         suppress_health_check=list(HealthCheck),

@@ -338,6 +338,13 @@ def _create_tables() -> None:
         postgresql_where=sa.text("idempotency_key IS NOT NULL"),
     )
     op.create_index(
+        "ix_run_reruns",
+        "run",
+        ["rerun_of", "id"],
+        sqlite_where=sa.text("rerun_of IS NOT NULL"),
+        postgresql_where=sa.text("rerun_of IS NOT NULL"),
+    )
+    op.create_index(
         "ix_run_with_drops",
         "run",
         ["id"],

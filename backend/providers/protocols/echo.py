@@ -33,5 +33,8 @@ def list_models(endpoint: Endpoint) -> list[str]:
 def _account(message: Message) -> str:
     if message.calls:
         return "A call to " + ", ".join(f"`{call.tool}`" for call in message.calls) + "."
-    quote = "\n".join(f"> {line}" for line in shorten(message.text, QUOTED_CHARS).split("\n"))
-    return f"A {message.role} message of {plural(len(message.text), 'character')}:\n\n{quote}"
+    text = shorten(message.text, QUOTED_CHARS)
+    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
+    return (
+        f"A {message.role} message of {plural(len(message.text), 'character')}:\n\n{fence}\n{text}\n{fence}"
+    )
