@@ -1,5 +1,6 @@
 """Tellrun beside its peers. Each heat has a process, a database and a model server of its own."""
 
+import gc
 import json
 import os
 import random
@@ -56,6 +57,14 @@ def idle(kind, place):
     return {"p50 ms": 1000 * percentile(latencies, 0.5), "p95 ms": 1000 * percentile(latencies, 0.95)}
 
 
+def cold(kind, place):
+    """As after a minute without work, when no job stands by."""
+    from backend.queue import slots
+
+    slots.STAND_BY_SECONDS = 0
+    return idle(kind, place)
+
+
 def simultaneous(kind, place):
     contender = kind(place, 1, 200)
     work_off(contender, place, 2, contender.submit)
@@ -66,6 +75,7 @@ def simultaneous(kind, place):
 RACES = {
     "backlog": ("Backlog of 2,000", CONTENDERS),
     "idle": ("Idle queue to first send", ["Tellrun", "DBOS"]),
+    "cold": ("… with no job standing by", ["Tellrun"]),
     "synchronous": ("One synchronous run", CONTENDERS),
     "simultaneous": ("200 at once, 1 s model", ["Tellrun", "DBOS"]),
 }
@@ -95,5 +105,6 @@ def main(repeats, races=tuple(RACES)):
 
 if __name__ == "__main__":
     race, name, place = sys.argv[1:]
+    gc.set_threshold(20_000)  # as the `tellrun` command sets it; the peers get the same
     print(json.dumps(globals()[race](CONTENDERS[name], SimpleNamespace(**json.loads(place)))), flush=True)
     os._exit(0)  # the peers' threads would keep the process alive
