@@ -44,7 +44,7 @@ def backlog(kind, place):
 def synchronous(kind, place):
     contender = kind(place, 0, None)
     work_off(contender, place, 20, contender.run_now)
-    return {"CPU ms a run": work_off(contender, place, 500, contender.run_now)["CPU ms a run"]}
+    return {"CPU ms a run": work_off(contender, place, 300, contender.run_now)["CPU ms a run"]}
 
 
 def idle(kind, place):
