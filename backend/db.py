@@ -116,6 +116,7 @@ def execute(
 
 def release() -> None:
     """Forget what the session has read, and return its connection to the pool before something slow."""
+    assert not _current.writing, "this would roll back the transaction around it"
     if db.session.registry.has():
         db.session.rollback()
 
@@ -131,7 +132,6 @@ def is_sqlite() -> bool:
 
 @contextmanager
 def _writing() -> Iterator[None]:
-    assert not _current.writing, "run transactions do not nest"
     release()
     with _sqlite_writer if is_sqlite() else nullcontext():
         _current.writing = True

@@ -184,4 +184,4 @@ def _colleague(name: str, role: str) -> Actor:
 def _try_to_approve(approver: Actor, run_id: int) -> None:
     pending = run_story.load(approver, run_id).pending or {}
     with suppress(Conflict):  # the ceiling's refusal, which is what this run is there to show
-        resume.decide(approver, run_id, {"digest": pending["digest"], "approve": True})
+        resume.decide(approver, run_id, {"digest": pending.get("digest", ""), "approve": True})

@@ -1,6 +1,8 @@
 """One rq worker that feeds a set of threads. A process for each slot would cost gigabytes."""
 
+import logging
 import threading
+from typing import Any
 
 from flask import Flask
 from redis import RedisError
@@ -13,7 +15,13 @@ from rq.timeouts import TimerDeathPenalty
 from backend.queue.connection import JOBS, RUNS, Queues
 from backend.queue.slots import Slots
 
+log = logging.getLogger(__name__)
+
 LISTEN_SECONDS = 5
+
+
+def _log_failure(job: Job, *error: Any) -> None:
+    log.error("The job %s failed. The next sweep starts another.", job.func_name, exc_info=error)
 
 
 class ThreadedWorker(SimpleWorker):
@@ -22,7 +30,11 @@ class ThreadedWorker(SimpleWorker):
 
     def __init__(self, app: Flask, queues: Queues, slots: Slots, stopping: threading.Event) -> None:
         super().__init__(
-            list(JOBS), connection=queues.connect(), serializer=JSONSerializer, worker_ttl=LISTEN_SECONDS + 15
+            list(JOBS),
+            connection=queues.connect(),
+            serializer=JSONSerializer,
+            exception_handlers=[_log_failure],
+            worker_ttl=LISTEN_SECONDS + 15,
         )
         self._app = app
         self._slots = slots

@@ -44,7 +44,10 @@ _NEXT_RUN = select(*RUN_COLUMNS).where(Run.id == _PEEK.columns(Run.id).scalar_su
 
 
 class Claims:
-    """A process claims one run at a time, and its wake-ups wait for a claim that is under way."""
+    """A process claims one run at a time. A wake-up that comes meanwhile is left to that claim's job.
+
+    Otherwise every free slot would be woken for a run that is about to be taken.
+    """
 
     def __init__(self) -> None:
         self.turn = threading.Lock()

@@ -42,11 +42,6 @@ def index() -> str:
     )
 
 
-@blueprint.get("/new")
-def new() -> Response:
-    return go(url_for("playground.show"))
-
-
 @blueprint.get("/<int:run_id>")
 def show(run_id: int) -> str:
     return render_template("agent_run/show.html", story=run_story.load(actor(), run_id))

@@ -122,6 +122,7 @@ class _Reader:
         for name in ("reasoning_content", "reasoning"):
             if isinstance(delta.get(name), str):
                 extras[name] = extras.get(name, "") + delta[name]
+                self.length += len(delta[name])
         for detail in delta.get("reasoning_details") or []:
             _extend_reasoning(extras.setdefault("reasoning_details", []), detail)
         if delta.get("extra_content"):
@@ -142,6 +143,7 @@ class _Reader:
         call.id, call.tool = call.id or call_id, call.tool or tool
         arguments = function.get("arguments") or ""
         call.arguments += arguments if isinstance(arguments, str) else to_json(arguments)
+        self.length += len(arguments)
         if piece.get("extra_content"):
             call.extras["extra_content"] = piece["extra_content"]  # Gemini's thought signature
 

@@ -31,7 +31,7 @@ class Wire:
     ) -> Iterator[Iterator[dict[str, Any]]]:
         """The events of a streamed reply, or the one value of a plain reply.
 
-        The SDKs' typed streams reject what real servers send, and cost several times the CPU.
+        The SDKs' typed streams would read a plain reply as an empty stream.
         """
         with self._line() as line:
             watcher.on_loss(line.break_off)
