@@ -9,7 +9,8 @@ from functools import partial
 from pathlib import Path
 
 from backend.spreadsheets import as_csv, as_xlsx
-from tests.benchmarks.bench import median_ms, print_header, print_row, timed, workload
+from backend.text import plural
+from tests.benchmarks.bench import print_header, print_row, timed, workload
 from tests.support.office import field_of
 from tests.support.processes import Process, tellrun
 
@@ -116,7 +117,8 @@ class Bench:
 
             def preview_and_queue(content=content):
                 preview = self.post("/batches/new", file=(io.BytesIO(content), "rows"), **form)()
-                self.post("/batches/new", upload=field_of(preview, "upload"), action="queue", **form)()
+                seen = {name: field_of(preview, name) for name in ("upload", "previewed")}
+                assert "finished" in self.post("/batches/new", action="queue", **seen, **form)().text
 
             upload = partial(self.ada.upload, "/batches", content, "rows", **form)
             self.row(
@@ -143,7 +145,7 @@ class Bench:
     def library(self):
         for count, characters in ((1, 2_000), (200, 20_000)):
             self.row(
-                f"Import {count} skills of {characters // 1000} kB",
+                f"Import {plural(count, 'skill')} of {characters // 1000} kB",
                 lambda: self.post("/skills/import", file=(io.BytesIO(self.file.read_bytes()), "s.zip"))(),
                 lambda: self.ada.upload("/skills/import", self.file.read_bytes(), "s.zip"),
                 self.command("skill", "import", self.file),
@@ -169,7 +171,7 @@ class Bench:
         uid = self.office.add_source("skill", "Long", text=text)
         self.ada.patch(f"/skills/{uid}", text=text.replace(WORDS[0], "changed"))
         self.row("Difference of two 300 kB revisions", self.get(f"/skills/{uid}/revisions"))
-        self.row("Audit log", self.get("/audit.csv"), self.api("/audit"))
+        self.row("Audit log: CSV, and a page of JSON", self.get("/audit.csv"), self.api("/audit"))
 
     def start_up(self):
         def serve():
@@ -180,28 +182,20 @@ class Bench:
         self.row("`serve`, until it listens", command=serve)
 
 
-def preview_ms(sources):
-    with workload("SQLite") as office:
-        for n in range(sources - 3):
-            office.add_source("snippet", f"{chance.choice(WORDS)} {n}", text=prose(500))
-        form = {
-            "configuration_uid": office.configuration,
-            "prompt": "Hi",
-            "snippet_uids": office.forced,
-            "action": "preview",
-        }
-        return [
-            median_ms(partial(office.ben.pages.submit, "/playground", headers, **form), 50)
-            for headers in ({"HX-Request": "1"}, None)
-        ]
+def previewer(office, sources):
+    for n in range(sources - 3):
+        office.add_source("snippet", f"{chance.choice(WORDS)} {n}", text=prose(500))
+    form = {"configuration_uid": office.configuration, "prompt": "Hi", "snippet_uids": office.forced}
+    return partial(office.ben.pages.submit, "/playground", action="preview", **form)
 
 
 def main(repeats):
     print_header("Playground preview, ms", "20 sources", "2,000 sources")
-    for title, *times in zip(
-        ("With htmx", "As a whole page"), preview_ms(20), preview_ms(2_000), strict=True
-    ):
-        print_row(title, *times)
+    with workload("SQLite") as small, workload("SQLite") as large:
+        previews = previewer(small, 20), previewer(large, 2_000)
+        for title, headers in (("With htmx", {"HX-Request": "1"}), ("As a whole page", None)):
+            pairs = [[timed(partial(preview, headers)) for preview in previews] for _ in range(50)]
+            print_row(title, *(1000 * statistics.median(times) for times in zip(*pairs, strict=True)))
     print_header("Feature, ms", "Page", "API", "Command")
     with workload("SQLite") as office:
         bench = Bench(office, repeats)
