@@ -15,8 +15,9 @@ from backend.library import lookup
 from backend.models import WAITING, DropReason, ProviderKind, Run, Status, StepKind
 from backend.providers.messages import Message
 from backend.reports import waiting
-from backend.runs import access, prompt
+from backend.runs import access, gate, prompt
 from backend.runs.compose import Dropped, Receipt, stored_augmentation, stored_receipts
+from backend.runs.trace import RunTrace
 from backend.runs.transcript import Step, Transcript, stored_steps
 
 
@@ -38,6 +39,11 @@ class Story:
         """The ceiling's last refusal, while it is the reason that the run still waits."""
         events = self.of_kind(StepKind.REFUSED, StepKind.DECISION, StepKind.INPUT)
         return events[-1] if self.pending and events and events[-1].kind is StepKind.REFUSED else None
+
+    @property
+    def would_pass_now(self) -> bool:
+        trace = RunTrace(self.run)
+        return not gate.judge_resume(trace, trace.conditions()).refused
 
     @property
     def last_send(self) -> dict[str, Any] | None:

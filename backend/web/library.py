@@ -91,6 +91,10 @@ def edit(kind: SourceKind, uid: int) -> Response:
 @admin_only
 def switch(kind: SourceKind) -> Response | str:
     asked = parse(Switch, {"uids": request.form.getlist("uids"), "active": text("active")})
+    if not asked.uids:
+        return go(
+            url_for(".index", kind=kind, active=not asked.active), "Nothing was ticked, so nothing changed."
+        )
     switched = sources.switch(actor(), kind, asked.uids, asked.active)
     names = f"“{switched[0].name}” is" if len(switched) == 1 else f"{plural(len(switched), kind)} are"
     undo = (

@@ -25,5 +25,5 @@ def show() -> str:
         waiting=run_list.lines(run_list.waiting_for(actor(), limit=5)),
         has_model=has_model,
         has_provider=any(provider.kind is not ProviderKind.ECHO for provider in providers.every()),
-        example=example.landmarks(),
+        example=example.landmarks() if actor().sees_every_run else {},
     )

@@ -47,4 +47,5 @@ def test_the_example_shows_both_drops_both_pauses_and_a_refusal_and_goes_only_in
     assert [drop["reason"] for drop in runs[2]["dropped"]] == ["deactivated", "gone"]
     assert runs[5]["steps"][-1]["kind"] == "refused"
     assert 'href="/runs/3">See a run' in fresh.ada.pages.open("/").text
+    assert "See a run" not in fresh.ben.pages.read("/")  # a member could not open it
     assert used.ada.get("/runs")["items"] == []

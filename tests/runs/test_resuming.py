@@ -87,7 +87,9 @@ def test_a_refused_run_can_be_resumed_once_the_cause_is_fixed(office, model, mod
         "/approvals"
     )
 
+    assert "would now pass" not in office.pat.pages.read("/runs/1")
     office.rezone("private")
+    assert "would now pass" in office.pat.pages.read("/runs/1")
     assert office.resume(run)["status"] == "completed"
     assert (side_effects(office), SECRET in model.received[1].raw) == (1, True)
 
