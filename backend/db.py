@@ -1,6 +1,6 @@
 """Using the database. Reads hold no transaction, and every write happens inside one of two kinds.
 
-`transaction()` may change anything, and raises the database's generation when it commits.
+`transaction()` may change anything, and replaces the database's generation when it commits.
 `run_transaction()` changes only runs. It starts by reading the generation, so for as long as that is the
 same it can reuse what `@while_unchanged` functions have read. No switch, class or zone is ever stale.
 """

@@ -30,6 +30,11 @@ class Counts:
         return sum(self.by_status[status] for status in UNFINISHED)
 
     @property
+    def under_way(self) -> int:
+        """The rows that will move on without a person."""
+        return self.by_status[Status.QUEUED] + self.by_status[Status.RUNNING]
+
+    @property
     def finished(self) -> int:
         return sum(self.by_status.values()) - self.unfinished
 
@@ -72,15 +77,14 @@ def counts(batch_ids: Sequence[int]) -> dict[int, Counts]:
 
 def time_left(batch: Batch, progress: Counts) -> timedelta | None:
     """At the pace of the rows that finished last, among those that were queued last."""
-    remaining = progress.by_status[Status.QUEUED] + progress.by_status[Status.RUNNING]
-    if batch.paused or not remaining:
+    if batch.paused or not progress.under_way:
         return None
     queued_at = select(func.max(Run.created_at)).where(rows_of(batch.id)).correlate(None).scalar_subquery()
     recent = select(Run.started_at).where(
         rows_of(batch.id), Run.finished_at > queued_at, Run.started_at.is_not(None)
     )
     starts = execute(recent.order_by(Run.finished_at.desc()).limit(PACE_ROWS)).scalars().all()
-    return (now() - min(starts)) / len(starts) * remaining if starts else None
+    return (now() - min(starts)) / len(starts) * progress.under_way if starts else None
 
 
 def first_rows(batch_id: int) -> Sequence[Any]:

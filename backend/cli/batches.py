@@ -93,7 +93,7 @@ def _follow(batch_id: int, total: int) -> int:
             counts = progress.counts([batch_id])[batch_id]
             release()
             bar.update(counts.finished - bar.pos)
-            if not counts.by_status[Status.QUEUED] + counts.by_status[Status.RUNNING]:
+            if not counts.under_way:
                 break
             time.sleep(POLL_SECONDS)
     say(

@@ -7,10 +7,10 @@ from sqlalchemy import select
 from backend import configurations
 from backend.accounts import people
 from backend.actor import COMMAND_LINE, Actor
-from backend.db import db, transaction
+from backend.db import db
 from backend.errors import Conflict
 from backend.library import sources
-from backend.models import Provider, Run, Source, SourceKind, User
+from backend.models import Provider, Run, Source, SourceKind
 from backend.providers import manage as providers
 from backend.reports import run_story
 from backend.runs import dispatch, resume, submit
@@ -81,12 +81,12 @@ SKILLS = [
 ]
 
 
-def install() -> bool:
+def install() -> None:
     """Does nothing unless the database is empty."""
     if any(db.session.scalar(select(table).limit(1)) for table in (Provider, Source, Run)) or people.find(
         ADA
     ):
-        return False
+        return
     ada, ben = _colleague(ADA, "admin"), _colleague(BEN, "member")
     uid = {
         name: sources.create(
@@ -154,7 +154,6 @@ def install() -> bool:
     sources.switch(ada, SNIPPET, [uid["Recall plan"]], False)
     providers.update(ada, hosted, {"zone": "regional"})
     _try_to_approve(ada, landmarks()["refused"])
-    return True
 
 
 def landmarks() -> dict[str, int]:
@@ -176,9 +175,7 @@ def landmarks() -> dict[str, int]:
 
 def _colleague(name: str, role: str) -> Actor:
     """Disabled from the start: nobody can sign in as them, and Ada does not count as an admin."""
-    with transaction():
-        user: User = people.add(COMMAND_LINE, {"name": name, "role": role, "active": False})
-        return Actor.of(user)
+    return Actor.of(people.add(COMMAND_LINE, {"name": name, "role": role, "active": False}))
 
 
 def _try_to_approve(approver: Actor, run_id: int) -> None:
