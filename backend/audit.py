@@ -43,9 +43,16 @@ SUBJECTS = (
 )
 
 
+INSERT = insert(AuditEntry)
+
+
 def record(actor: Actor, action: Action, subject: str, uid: int, name: str, detail: str = "") -> None:
-    entry = {"subject": subject, "subject_uid": uid, "subject_name": name, "detail": detail}
-    execute(insert(AuditEntry), {"at": now(), "actor": actor.name, "action": action, **entry})
+    execute(INSERT, entry(actor, action, subject, uid, name, detail))
+
+
+def entry(actor: Actor, action: Action, subject: str, uid: int, name: str, detail: str) -> dict[str, object]:
+    about = {"subject": subject, "subject_uid": uid, "subject_name": name, "detail": detail}
+    return {"at": now(), "actor": actor.name, "action": action, **about}
 
 
 def change(before: object, after: object) -> str:

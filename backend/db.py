@@ -1,13 +1,13 @@
 """Using the database. Reads hold no transaction, and every write happens inside one of two kinds.
 
 `transaction()` may change anything, and replaces the database's generation when it commits.
-`run_transaction()` changes only runs. It starts by reading the generation, so for as long as that is the
-same it can reuse what `@while_unchanged` functions have read. No switch, class or zone is ever stale.
+`run_transaction()` changes only runs. It reads the generation once, and for as long as that is the same
+it reuses what `@while_unchanged` functions have read. No switch, class or zone is ever stale.
 """
 
 import secrets
 import threading
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from enum import IntEnum
 from functools import lru_cache, wraps
@@ -39,6 +39,7 @@ class Lock(IntEnum):
 class _Current(threading.local):
     writing = False
     connection: Connection | None = None  # one that bypasses the ORM's session
+    reuses_reads = False
     generation: int | None = None
 
 
@@ -68,15 +69,21 @@ def transaction(lock: Lock | None = None) -> Iterator[None]:
 
 
 @contextmanager
-def run_transaction(lock: Lock | None = None) -> Iterator[None]:
-    """For `execute` alone: the ORM's session, which costs more than these statements, takes no part."""
+def run_transaction(lock: Lock | None = None, one_write: bool = False) -> Iterator[None]:
+    """For `execute` alone: the ORM's session, which costs more than these statements, takes no part.
+
+    With `one_write`, PostgreSQL is spared BEGIN and COMMIT, since a single statement is atomic by itself.
+    """
     with _writing(), plain_connection() as opened:
-        _current.generation = _begin_and_read_generation(opened, lock)
+        opened.begin()
+        if is_sqlite() or not one_write:
+            _on_driver(opened, _begin(opened, lock))
+        _current.reuses_reads = True
         try:
             yield
             opened.commit()
-        finally:
-            _current.generation = None  # closing the connection rolls back what was not committed
+        finally:  # closing the connection rolls back what was not committed
+            _current.reuses_reads, _current.generation = False, None
 
 
 @contextmanager
@@ -97,8 +104,10 @@ def while_unchanged(read: Callable[P, T]) -> Callable[P, T]:
 
     @wraps(read)
     def reader(*arguments: P.args, **options: P.kwargs) -> T:
-        if _current.generation is None:
+        if not _current.reuses_reads:
             return read(*arguments, **options)
+        if _current.generation is None:
+            _current.generation = _on_driver(connection(), "SELECT value FROM generation").fetchall()[0][0]
         return remembered(_current.generation, *arguments, **options)  # type: ignore[arg-type]
 
     return reader
@@ -109,7 +118,7 @@ def connection() -> Connection:
 
 
 def execute(
-    statement: Executable, values: Mapping[str, Any] | list[dict[str, Any]] | None = None
+    statement: Executable, values: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None
 ) -> CursorResult[*tuple[Any, ...]]:
     return connection().execute(statement, values)
 
@@ -147,17 +156,11 @@ def _begin(opened: Connection, lock: Lock | None) -> str:
     return f"BEGIN; SELECT pg_advisory_xact_lock({lock.value})" if lock else "BEGIN"
 
 
-def _begin_and_read_generation(opened: Connection, lock: Lock | None) -> int:
-    """On the driver itself, where PostgreSQL can do both in one round trip."""
-    opened.begin()
+def _on_driver(opened: Connection, statement: str) -> Any:
+    """For the two statements that every step of every run begins with."""
     driver: Any = opened.connection.driver_connection
-    begin, read = _begin(opened, lock), "SELECT value FROM generation"
     try:
-        if opened.dialect.name == "sqlite":
-            cursor = driver.execute(begin).execute(read)
-        else:
-            cursor = driver.execute(f"{begin}; {read}").set_result(-1)
-        return int(cursor.fetchall()[0][0])
+        return driver.execute(statement)
     except opened.dialect.loaded_dbapi.Error as error:
         opened.invalidate()
-        raise DBAPIError.instance(begin, None, error, opened.dialect.loaded_dbapi.Error) from None
+        raise DBAPIError.instance(statement, None, error, opened.dialect.loaded_dbapi.Error) from None

@@ -13,7 +13,8 @@ from backend.clock import now
 from backend.db import db, execute
 from backend.models import UNFINISHED, Batch, DropReason, Reason, Run, Status
 from backend.paging import Page
-from backend.runs.compose import Receipt, stored_receipts
+from backend.runs import receipts
+from backend.runs.receipts import Receipt
 
 PACE_ROWS = 100
 FIRST_ROWS = 5
@@ -110,5 +111,5 @@ def groups(batch_id: int) -> list[Group]:
         islands.group_by(rows.c.composition, rows.c.island).order_by(first)
     ):
         found.setdefault(composition, (run_id, []))[1].append((start, end))
-    receipts = stored_receipts([run_id for run_id, _ in found.values()])
-    return [Group(ranges, receipts[run_id], run_id) for run_id, ranges in found.values()]
+    examples = receipts.of_runs([run_id for run_id, _ in found.values()])
+    return [Group(ranges, examples[run_id], run_id) for run_id, ranges in found.values()]

@@ -7,7 +7,7 @@ from sqlalchemy import and_, select
 from backend.batches.control import rows_of
 from backend.db import execute
 from backend.models import Batch, BatchRow, Run
-from backend.runs.compose import stored_receipts
+from backend.runs import receipts
 from backend.runs.wording import REASON_NOTES, drop_line
 
 ROWS_PER_READ = 1_000
@@ -24,16 +24,8 @@ def _rows(batch_id: int, total: int, columns: list[str], address: str) -> Iterat
     yield [*columns, *(f"{name} (Tellrun)" if name in taken else name for name in ADDED_COLUMNS)]
     dropped: dict[str | None, str] = {None: ""}
     query = (
-        select(
-            Run.id,
-            Run.status,
-            Run.reason,
-            Run.message,
-            Run.answer,
-            Run.composition,
-            Run.purged,
-            BatchRow.cells,
-        )
+        select(Run.id, Run.status, Run.reason, Run.message, Run.answer, Run.composition, Run.purged)
+        .add_columns(BatchRow.cells)
         .outerjoin(BatchRow, and_(BatchRow.batch_id == Run.batch_id, BatchRow.number == Run.batch_row))
         .where(rows_of(batch_id))
         .order_by(Run.batch_row)
@@ -41,16 +33,9 @@ def _rows(batch_id: int, total: int, columns: list[str], address: str) -> Iterat
     for first in range(1, total + 1, ROWS_PER_READ):
         for run in execute(query.where(Run.batch_row.between(first, first + ROWS_PER_READ - 1))).all():
             if run.composition not in dropped:
-                dropped[run.composition] = "; ".join(
-                    map(drop_line, stored_receipts([run.id])[run.id].dropped)
-                )
+                receipt = receipts.of_runs([run.id])[run.id]
+                dropped[run.composition] = "; ".join(map(drop_line, receipt.dropped))
             note = "Removed by retention." if run.purged else run.message or REASON_NOTES.get(run.reason, "")
             cells = run.cells or [""] * len(columns)
-            yield [
-                *cells,
-                run.answer or "",
-                run.status,
-                dropped[run.composition],
-                f"{address.rstrip('/')}/runs/{run.id}",
-                note,
-            ]
+            link = f"{address.rstrip('/')}/runs/{run.id}"
+            yield [*cells, run.answer or "", run.status, dropped[run.composition], link, note]

@@ -8,13 +8,11 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, func, select
 
 from backend.db import execute, while_unchanged
-from backend.models import Revision, Source, SourceKind
+from backend.models import Key, Revision, Source, SourceKind
 from backend.trust import DataClass
-
-Key = tuple[SourceKind, int]
 
 
 class Record(NamedTuple):
@@ -30,8 +28,9 @@ class Record(NamedTuple):
     switched_at: datetime
     deleted_by: str | None
     deleted_at: datetime | None
-    text: str = ""  # this and the next are read only for composing
+    text: str = ""  # this and the rest are read only for composing
     file_paths: Sequence[str] = ()
+    revised_at: datetime | None = None
 
     @property
     def key(self) -> Key:
@@ -62,16 +61,23 @@ def for_text_already_sent(keys: Sequence[Key]) -> Lookup:
 
 
 def keys_of(snippet_uids: Sequence[int], skill_uids: Sequence[int]) -> list[Key]:
-    keys = [(SourceKind.SNIPPET, uid) for uid in snippet_uids] + [
-        (SourceKind.SKILL, uid) for uid in skill_uids
-    ]
-    return list(dict.fromkeys(keys))
+    by_kind = ((SourceKind.SNIPPET, snippet_uids), (SourceKind.SKILL, skill_uids))
+    return list(dict.fromkeys((kind, uid) for kind, uids in by_kind for uid in uids))
 
 
-_RECORDS = select(*(getattr(Source, name) for name in Record._fields[:-2])).where(
+@while_unchanged
+def revision_at(uid: int, moment: datetime) -> int | None:
+    """None if the source did not exist yet."""
+    earlier = (Revision.source_uid == uid, Revision.created_at <= moment)
+    return execute(select(func.max(Revision.number)).where(*earlier)).scalar()
+
+
+_RECORDS = select(*(getattr(Source, name) for name in Record._fields[:-3])).where(
     Source.uid.in_(bindparam("uids", expanding=True))
 )
-_WITH_TEXT = _RECORDS.add_columns(Revision.text, Revision.file_paths).join(Source.current)
+_WITH_TEXT = _RECORDS.add_columns(Revision.text, Revision.file_paths, Revision.created_at).join(
+    Source.current
+)
 
 
 def read(keys: Sequence[Key], with_text: bool = False) -> list[Record]:

@@ -4,7 +4,7 @@ from backend.models.accounts import ApiToken, PasswordLink, Role, User
 from backend.models.base import Base
 from backend.models.batches import Batch, BatchRow, Upload
 from backend.models.configurations import Configuration, SystemPrompt
-from backend.models.library import Revision, Source, SourceKind
+from backend.models.library import Key, Revision, Source, SourceKind
 from backend.models.operations import AuditEntry, Enforcement, Installation, Usage, Worker
 from backend.models.providers import Provider, ProviderKind
 from backend.models.runs import (
@@ -22,7 +22,7 @@ from backend.models.tools import ServerTool, ToolServer
 
 __all__ = [
     "UNFINISHED", "WAITING", "ApiToken", "AuditEntry", "Base", "Batch", "BatchRow", "Configuration",
-    "DropReason", "Enforcement", "Installation", "PasswordLink", "Provider", "ProviderKind", "Reason",
-    "Revision", "Role", "Run", "RunSource", "ServerTool", "Source", "SourceKind", "Status", "StepKind",
-    "StepRow", "SystemPrompt", "ToolServer", "Upload", "Usage", "User", "Worker",
+    "DropReason", "Enforcement", "Installation", "Key", "PasswordLink", "Provider", "ProviderKind",
+    "Reason", "Revision", "Role", "Run", "RunSource", "ServerTool", "Source", "SourceKind", "Status",
+    "StepKind", "StepRow", "SystemPrompt", "ToolServer", "Upload", "Usage", "User", "Worker",
 ]  # fmt: skip

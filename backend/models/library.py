@@ -15,6 +15,9 @@ class SourceKind(StrEnum):
     SKILL = "skill"
 
 
+Key = tuple[SourceKind, int]  # a source is its kind and uid, never its name
+
+
 class Source(Base):
     """A snippet or a skill: what can change about it. Its text lives in revisions."""
 

@@ -2,14 +2,14 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import ForeignKey, Index, text
+from sqlalchemy import Dialect, ForeignKey, Index, text
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from backend.models.accounts import User
-from backend.models.base import NEVER_REUSE_KEYS, Base
+from backend.models.base import NEVER_REUSE_KEYS, Base, Json
 from backend.models.batches import Batch
 from backend.models.configurations import Configuration
-from backend.models.library import SourceKind
+from backend.models.library import Key, SourceKind
 from backend.trust import DataClass
 
 
@@ -72,6 +72,13 @@ class StepKind(StrEnum):
     CANCELLED = "cancelled"
 
 
+class _Keys(Json):
+    cache_ok = True
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> list[Key]:
+        return [(SourceKind(kind), uid) for kind, uid in super().process_result_value(value, dialect)]
+
+
 def _partial(name: str, *columns: str, where: str, unique: bool = False) -> Index:
     return Index(name, *columns, unique=unique, sqlite_where=text(where), postgresql_where=text(where))
 
@@ -121,7 +128,7 @@ class Run(Base):
     in_flight: Mapped[dict[str, Any] | None]  # the destination of the send that is under way
 
     # Long values come last: SQLite reads a row from its start.
-    forced: Mapped[list[Any]]  # [kind, uid, revision when asked for]
+    forced: Mapped[list[Key]] = mapped_column(_Keys)
     message: Mapped[str | None]
     prompt: Mapped[str]
     answer: Mapped[str | None]

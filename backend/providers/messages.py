@@ -1,5 +1,6 @@
 """What goes to a model and what comes back, in terms that no protocol owns."""
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
@@ -19,6 +20,11 @@ class Endpoint(NamedTuple):
     base_url: str | None
     encrypted_key: str | None
     timeout_seconds: int
+
+    @property
+    def server(self) -> str:
+        """Changes when the provider is pointed at another service, and does not reveal the address."""
+        return hashlib.blake2b(f"{self.uid} {self.kind} {self.base_url}".encode(), digest_size=6).hexdigest()
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from backend.db import db
-from backend.library.lookup import Key
-from backend.models import StepKind, SystemPrompt
+from backend.models import Key, StepKind, SystemPrompt
 from backend.reports import difference
 from backend.reports.difference import Piece
 from backend.reports.run_story import Story

@@ -114,7 +114,7 @@ def names_source(uid: int) -> ColumnElement[bool]:
 
 
 def forces(source: Source) -> ColumnElement[bool]:
-    return type_coerce(Run.forced, Text).contains(f'["{source.kind}",{source.uid},')
+    return type_coerce(Run.forced, Text).contains(f'["{source.kind}",{source.uid}]')
 
 
 def asks_for(source: Source) -> ColumnElement[bool]:

@@ -12,11 +12,12 @@ from backend.actor import Actor
 from backend.db import db
 from backend.errors import NotFound
 from backend.library import lookup
-from backend.models import WAITING, DropReason, ProviderKind, Run, Status, StepKind
+from backend.models import WAITING, DropReason, Key, ProviderKind, Run, Status, StepKind
 from backend.providers.messages import Message
 from backend.reports import waiting
-from backend.runs import access, gate, prompt
-from backend.runs.compose import Dropped, Receipt, stored_augmentation, stored_receipts
+from backend.runs import access, gate, prompt, receipts
+from backend.runs.compose import Dropped
+from backend.runs.receipts import Receipt
 from backend.runs.trace import RunTrace
 from backend.runs.transcript import Step, Transcript, stored_steps
 
@@ -63,10 +64,9 @@ class Story:
         return sum(values) if values and None not in values else None
 
     @cached_property
-    def sources_now(self) -> dict[lookup.Key, lookup.Record]:
+    def sources_now(self) -> dict[Key, lookup.Record]:
         keys = [(line.kind, line.uid) for lines in self.receipt for line in lines]
-        keys += [(kind, uid) for kind, uid, _ in self.run.forced]
-        return {record.key: record for record in lookup.read(keys)}
+        return {record.key: record for record in lookup.read([*keys, *self.run.forced])}
 
     @cached_property
     def still_off(self) -> list[lookup.Record]:
@@ -105,10 +105,10 @@ def load_many(run_ids: Sequence[int]) -> list[Story]:
         select(Run).where(Run.id.in_(run_ids)).options(joinedload(Run.user), joinedload(Run.configuration))
     )
     runs = {run.id: run for run in db.session.scalars(query.execution_options(populate_existing=True))}
-    steps, receipts = stored_steps(run_ids), stored_receipts(run_ids)
+    steps, lines = stored_steps(run_ids), receipts.of_runs(run_ids)
     # A run may move on between these reads. Its row says how much of what follows belongs to it.
     return [
-        Story(run, receipts[run.id] if run.started_at else Receipt([], []), steps[run.id][: run.step_count])
+        Story(run, lines[run.id] if run.started_at else Receipt([], []), steps[run.id][: run.step_count])
         for run in (runs[run_id] for run_id in run_ids if run_id in runs)
     ]
 
@@ -119,8 +119,8 @@ def messages_sent(story: Story, position: int) -> list[Message]:
     if step is None or step.destination is None or story.run.purged:
         raise NotFound("This step sent nothing, or retention has removed what it sent.")
     transcript = Transcript.of(story.steps[:position])
-    augmentation = stored_augmentation(story.run.id, transcript.composed or {})
+    augmentation = receipts.augmentation_of(story.run.id, transcript.composed or {})
     turns = transcript.turns[step.facts["pruned_turns"] :]
     return prompt.messages(
-        story.run.prompt, augmentation, turns, step.destination["withheld"], step.facts["provider_uid"]
+        story.run.prompt, augmentation, turns, step.destination["withheld"], step.facts["server"]
     )

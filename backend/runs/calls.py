@@ -30,12 +30,8 @@ def read(raw_calls: list[RawCall], transcript: Transcript, offered: dict[str, To
     used_ids = {call.id for call in transcript.calls.values()}
     calls = []
     for position, raw in enumerate(raw_calls[: limits.CALLS_PER_TURN], 1):
-        key, name, call_id = (
-            f"{transcript.round}.{position}",
-            shorten(clean(raw.tool), limits.NAME_CHARS),
-            clean(raw.id),
-        )
-        call_id = call_id if call_id and call_id not in used_ids else neutral_id(key)
+        key, name = f"{transcript.round}.{position}", shorten(clean(raw.tool), limits.NAME_CHARS)
+        call_id = clean(raw.id) if raw.id and clean(raw.id) not in used_ids else neutral_id(key)
         used_ids.add(call_id)
         arguments, error = _read_arguments(raw.arguments, offered.get(name))
         calls.append(
@@ -64,9 +60,9 @@ def _read_arguments(written: str, tool: Tool | None) -> tuple[dict[str, Any], st
         return arguments, "No tool of this name is on offer."
     if problems := schemas.problems(tool.schema, arguments):
         return arguments, f"The arguments do not fit the tool. {schemas.describe(problems)}"
-    return arguments, schemas.flaw(
-        builtin.answer_schema(arguments), from_model=True
-    ) if tool.needs is Needs.INPUT else None
+    if tool.needs is Needs.INPUT:
+        return arguments, schemas.flaw(builtin.answer_schema(arguments), from_model=True)
+    return arguments, None
 
 
 def plan(trace: RunTrace, conditions: Conditions) -> Callable[[Lease], None] | None:
@@ -97,8 +93,7 @@ def plan(trace: RunTrace, conditions: Conditions) -> Callable[[Lease], None] | N
         _record(trace, call, result)
         return None
     assert tool is not None
-    writes = tool.needs is Needs.APPROVAL
-    if writes:
+    if tool.needs is Needs.APPROVAL:
         trace.add(StepKind.TOOL_STARTED, key=call.key, tool=call.tool)
     return partial(_run, trace, call, tool, data_class)
 
@@ -148,10 +143,8 @@ def _result_without_running(call: Call, tool: Tool | None) -> Result | None:
             "The call was cut off and its result is lost. A person has confirmed that it took effect."
         )
     if call.denied and call.starts:
-        return Result(
-            f"The call was cut off and may not have taken effect. A person chose not to repeat it.{reason}",
-            True,
-        )
+        outcome = "The call was cut off and may not have taken effect. A person chose not to repeat it."
+        return Result(outcome + reason, is_error=True)
     if call.denied:
         return Result(f"A person denied this call, so it was not run.{reason}", is_error=True)
     if tool is None:
@@ -161,21 +154,17 @@ def _result_without_running(call: Call, tool: Tool | None) -> Result | None:
 
 def _run(trace: RunTrace, call: Call, tool: Tool, data_class: DataClass | None, lease: Lease) -> None:
     assert tool.call is not None
-    if not lease.held():
+    writes = tool.needs is Needs.APPROVAL
+    still_wanted = lease.confirmed if writes else lease.held
+    if not still_wanted():
         return
     skills = {source.uid: source.revision for source in trace.augmentation.injected if source.file_paths}
-    context = CallContext(
-        trace.run.id,
-        trace.run.user_uid,
-        data_class,
-        skills,
-        lease.confirmed if tool.needs is Needs.APPROVAL else lease.held,
-    )
+    context = CallContext(trace.run.id, trace.run.user_uid, data_class, skills, still_wanted)
     started = time.monotonic()
     try:
         result = tool.call(call.effective_arguments, context)
     except CutOff as cut:
-        if tool.needs is Needs.APPROVAL:
+        if writes:
             trace.add(StepKind.INTERRUPTED, key=call.key, tool=call.tool, message=str(cut))
             return
         result = Result(str(cut), is_error=True)
@@ -188,7 +177,7 @@ def _record(
     text = result.text[: limits.TOOL_RESULT_CHARS] or "(no output)"
     if cut := max(0, len(result.text) - limits.TOOL_RESULT_CHARS):
         text += f"\n[Cut here: {cut:,} more characters were left out.]"
-    if call.edited is not None and not call.denied:
+    if call.edited is not None and (ran or call.starts):
         text = f"A person edited the arguments. The call ran with: {to_json(call.edited)}\n\n{text}"
     trace.set(recoveries=0)
     trace.add(

@@ -54,7 +54,7 @@ def prepare(
     specs = [ToolSpec(tool.name, tool.description, tool.schema) for tool in tools.values()]
     fitted = window.fit(configuration, prompt, augmentation, transcript.turns, withheld, specs)
     messages = prompts.messages(
-        prompt, augmentation, transcript.turns[fitted.pruned_turns :], withheld, endpoint.uid
+        prompt, augmentation, transcript.turns[fitted.pruned_turns :], withheld, endpoint.server
     )
     request = Request(
         model, messages, specs, configuration.max_output_tokens, fitted.reserved, configuration.temperature

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from backend import audit
 from backend.actor import Actor
+from backend.audit import Action
 from backend.library import lookup
 from backend.models import StepKind
 from backend.providers.messages import Endpoint
@@ -66,9 +66,7 @@ def record_refusal(
 ) -> None:
     by = actor.name if actor else None
     trace.add(StepKind.REFUSED, by=by, reopened=reopened, **facts_of(verdict))
-    audit.record(
-        actor or TELLRUN, audit.Action.REFUSED, "run", trace.run.id, f"Run {trace.run.id}", verdict.message
-    )
+    trace.audit(actor or TELLRUN, Action.REFUSED, verdict.message)
 
 
 def facts_of(verdict: Verdict) -> dict[str, Any]:

@@ -45,7 +45,7 @@ def execute(trace: RunTrace, action: send.Action | None = None) -> None:
                     lease.renewed_at = trace.renewed_at
                     with _failing_on_a_bug(trace):
                         action(lease)
-                with run_transaction():
+                with run_transaction(one_write=True):
                     action = _decide(trace)
                 if action is None:
                     return
@@ -81,7 +81,8 @@ def _plan(trace: RunTrace, conditions: Conditions) -> send.Action | None:
     elif trace.transcript.composed is None:
         # A run that has to wait after all must not hold on to today's sources.
         if trace.run.direct or not send.held_back(trace, conditions, conditions.endpoint):
-            trace.record_composition(compose(configuration, trace.run.forced), configuration.name)
+            augmentation = compose(configuration, trace.run.forced, trace.run.created_at)
+            trace.record_composition(augmentation, configuration.name)
     elif configuration.deleted_at:
         trace.fail(Reason.CONFIGURATION_GONE, "Its configuration was deleted. Run it again with another.")
     else:

@@ -21,7 +21,7 @@ def messages(
     augmentation: RunAugmentation,
     turns: Sequence[Turn],
     withheld: Collection[int],
-    provider_uid: int,
+    server: str,
 ) -> list[Message]:
     sources = [source for source in augmentation.injected if source.uid not in withheld]
     snippets = [source.text for source in sources if source.kind is SourceKind.SNIPPET]
@@ -30,13 +30,13 @@ def messages(
     return [
         *([Message("system", system)] if system else []),
         Message("user", f"{_skills_block(skills)}\n\n{prompt}" if skills else prompt),
-        *(message for turn in turns for message in turn_messages(turn, withheld, provider_uid)),
+        *(message for turn in turns for message in turn_messages(turn, withheld, server)),
     ]
 
 
-def turn_messages(turn: Turn, withheld: Collection[int], provider_uid: int) -> list[Message]:
-    """Reasoning, signatures and call ids go back only to the provider that made them."""
-    own = turn.provider_uid == provider_uid
+def turn_messages(turn: Turn, withheld: Collection[int], server: str) -> list[Message]:
+    """Reasoning, signatures and call ids go back only to the server that made them."""
+    own = turn.server == server
     ids = [call.id if own else neutral_id(call.key) for call in turn.calls]
     calls = tuple(
         ToolCall(call_id, _sendable_name(call.tool), call.arguments, call.extras if own else {})

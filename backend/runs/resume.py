@@ -6,8 +6,9 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from backend import audit, limits
+from backend import limits
 from backend.actor import Actor
+from backend.audit import Action
 from backend.db import transaction
 from backend.errors import Conflict, Forbidden, Invalid
 from backend.fields import Fields, Line, Note, Values, parse
@@ -58,11 +59,10 @@ def decide(actor: Actor, run_id: int, values: Values) -> None:
 
         def record() -> None:
             trace.add(StepKind.DECISION, {"calls": calls}, by=actor.name, own=own, summary=summary)
-            audit.record(actor, audit.Action.DECIDED, "run", run_id, f"Run {run_id}", summary)
+            trace.audit(actor, Action.DECIDED, summary)
 
-        refusal = _resume(
-            actor, trace, conditions, record, [call["key"] for call in calls if not call["approve"]]
-        )
+        denied = [call["key"] for call in calls if not call["approve"]]
+        refusal = _resume(actor, trace, conditions, record, denied)
     _go_on(trace, refusal)
 
 
@@ -78,7 +78,7 @@ def answer(actor: Actor, run_id: int, values: Values) -> None:
 
         def record() -> None:
             trace.add(StepKind.INPUT, {"values": given.values}, by=actor.name, key=pending["calls"][0]["key"])
-            audit.record(actor, audit.Action.ANSWERED, "run", run_id, f"Run {run_id}")
+            trace.audit(actor, Action.ANSWERED)
 
         refusal = _resume(actor, trace, trace.conditions(), record)
     _go_on(trace, refusal)

@@ -121,6 +121,7 @@ class _Send:
             "provider_uid": endpoint.uid,
             "provider": endpoint.name,
             "provider_kind": endpoint.kind,
+            "server": endpoint.server,
             "model": self.draft.request.model,
             "fallback": self.target > 0,
             "tools": list(self.draft.tools),
@@ -139,9 +140,8 @@ class _Send:
         except SendFailed as failure:
             outcome = failure
         except Exception:
-            self.trace.add(
-                StepKind.INTERRUPTED, None, self.destination, **self.facts
-            )  # the text may have left
+            # The text may have left.
+            self.trace.add(StepKind.INTERRUPTED, None, self.destination, **self.facts)
             raise
         self.facts["seconds"] = round(time.monotonic() - started, 3)
         self.trace.set(in_flight=None, partial=None, recoveries=0)
@@ -155,9 +155,7 @@ class _Send:
         trace, fitted, text = self.trace, self.draft.window, clean(reply.text)
         runnable = not (reply.cut_off or self.draft.at_round_limit)
         made = calls.read(reply.calls, trace.transcript, self.draft.tools) if runnable else []
-        cost = (
-            None if self.target else usage.cost_of(reply, self.configuration)
-        )  # prices are the first model's
+        cost = None if self.target else usage.cost_of(reply, self.configuration)  # fallbacks have no prices
         options = {
             "temperature": self.draft.request.temperature,
             "longest answer": self.draft.request.max_output_tokens,
@@ -192,9 +190,8 @@ class _Send:
         setbacks = self.trace.transcript.setbacks
         attempt = 1 if not setbacks or setbacks[-1].facts["gave_up"] else setbacks[-1].facts["attempt"] + 1
         backoff = FIRST_BACKOFF_SECONDS * 2 ** (attempt - 1) * random.uniform(0.75, 1.25)
-        seconds = (
-            backoff if failure.retry_after is None else min(max(failure.retry_after, 0), LONGEST_WAIT_SECONDS)
-        )
+        asked = failure.retry_after
+        seconds = backoff if asked is None else min(max(asked, 0), LONGEST_WAIT_SECONDS)
         gave_up = attempt >= ATTEMPTS or not failure.transient
         self.trace.add(
             StepKind.ATTEMPT_FAILED,

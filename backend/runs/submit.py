@@ -1,6 +1,5 @@
 """Asking for a run. A request holds uids, never source text, and no uid can get it rejected."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -14,9 +13,9 @@ from backend.db import execute, run_transaction, while_unchanged
 from backend.errors import Conflict, Invalid
 from backend.fields import Fields, Moment, Text, Uid, Uids, Values, parse
 from backend.library import lookup
-from backend.models import Configuration, Run, Status
+from backend.models import Configuration, Key, Run, Status
 from backend.runs import access, conditions, dispatch, draft, loop
-from backend.runs.compose import Forced, RunAugmentation, compose
+from backend.runs.compose import RunAugmentation, compose
 from backend.runs.trace import RUN_COLUMNS, RunTrace, lane_of, new_lease
 from backend.runs.transcript import Transcript
 
@@ -27,6 +26,10 @@ class RunRequest(Fields):
     snippet_uids: Uids = []
     skill_uids: Uids = []
     not_before: Moment | None = None
+
+    @property
+    def forced(self) -> list[Key]:
+        return lookup.keys_of(self.snippet_uids, self.skill_uids)
 
 
 @dataclass(frozen=True)
@@ -48,8 +51,7 @@ def preview(actor: Actor, values: Values | RunRequest) -> Preview:
     request = parse(RunRequest, values)
     provider_of(request.configuration_uid)
     live = conditions.read(request.configuration_uid, actor.uid)
-    keys = lookup.keys_of(request.snippet_uids, request.skill_uids)
-    augmentation = compose(live.configuration, [Forced(*key, None) for key in keys])
+    augmentation = compose(live.configuration, request.forced, now())
     prepared = draft.prepare(
         request.prompt, augmentation, Transcript(), live, live.endpoint, live.configuration.model
     )
@@ -92,7 +94,7 @@ def again(actor: Actor, run_id: int, key: str | None = None) -> int:
 def request_of(run: Run) -> dict[str, Any]:
     if run.purged:
         raise Conflict("Retention has removed this run's prompt.")
-    uids = {f"{kind}_uids": [uid for k, uid, _ in run.forced if k == kind] for kind in ("snippet", "skill")}
+    uids = {f"{kind}_uids": [uid for k, uid in run.forced if k == kind] for kind in ("snippet", "skill")}
     return {"configuration_uid": run.configuration_uid, "prompt": run.prompt, **uids}
 
 
@@ -110,7 +112,7 @@ def new_row(actor: Actor, request: RunRequest, batch_id: int | None = None) -> d
         "due_at": due_at,
         "provider_uid": provider_uid,
         "lane": lane_of(provider_uid, batch_id, False),
-        "forced": _forced(lookup.keys_of(request.snippet_uids, request.skill_uids)),
+        "forced": request.forced,
         "prompt": request.prompt,
     }
 
@@ -121,7 +123,7 @@ def _store(
     if key is not None and not 0 < len(key) <= 255:
         raise Invalid({"Idempotency-Key": "This must have 1 to 255 characters."})
     try:
-        with run_transaction():
+        with run_transaction(one_write=not direct):
             row = new_row(actor, request) | {"idempotency_key": key, "rerun_of": rerun_of}
             if not direct:
                 return execute(INSERT, row).inserted_primary_key[0], None  # type: ignore[index]
@@ -136,22 +138,13 @@ def _store(
 
 
 def _same_request(earlier: Any, request: RunRequest) -> int:
-    asked = (
-        request.configuration_uid,
-        request.prompt,
-        lookup.keys_of(request.snippet_uids, request.skill_uids),
-    )
-    before = (earlier.configuration_uid, earlier.prompt, [(kind, uid) for kind, uid, _ in earlier.forced])
+    asked = (request.configuration_uid, request.prompt, request.forced)
+    before = (earlier.configuration_uid, earlier.prompt, earlier.forced)
     if asked != before and not earlier.purged:
         raise Conflict(
             "This Idempotency-Key has been used for a different request.", "idempotency_key_reused"
         )
     return int(earlier.id)
-
-
-def _forced(keys: Sequence[lookup.Key]) -> list[Forced]:
-    revisions = {record.key: record.revision for record in lookup.read(keys)}
-    return [Forced(*key, revisions.get(key)) for key in keys]
 
 
 @while_unchanged

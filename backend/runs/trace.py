@@ -5,23 +5,23 @@ if the run is as this trace last saw it. So whoever has lost the run, to a cance
 writes nothing.
 """
 
-import hashlib
 import logging
 import secrets
 import time
-from collections.abc import Callable
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
 
-from sqlalchemy import bindparam, insert, select, update
+from sqlalchemy import Insert, bindparam, insert, select, update
 
-from backend import settings
+from backend import audit, guarded_writes, settings
+from backend.actor import Actor
 from backend.clock import now
 from backend.db import execute
-from backend.models import Reason, Run, RunSource, Status, StepKind, StepRow
-from backend.runs import conditions
-from backend.runs.compose import RunAugmentation, stored_augmentation
+from backend.guarded_writes import Rows
+from backend.models import Reason, Run, Status, StepKind, StepRow
+from backend.runs import conditions, receipts
+from backend.runs.compose import RunAugmentation
 from backend.runs.transcript import Step, Transcript, stored_steps
 
 log = logging.getLogger(__name__)
@@ -35,8 +35,6 @@ _UPDATE_IF_UNCHANGED = update(Run).where(
     Run.lease_token == bindparam("seen_token"),
 )
 _INSERT_STEP = insert(StepRow)
-_INSERT_SOURCE = insert(RunSource)
-_BLANK_LINE = dict.fromkeys(RunSource.__table__.columns.keys())
 _NOT_HELD = {"lease_token": "", "lease_until": None, "in_flight": None, "partial": None, "lane": None}
 
 
@@ -62,12 +60,12 @@ class RunTrace:
         self.run = row  # as it was read: use it only for what never changes
         self.status: Status = row.status
         self.lease_token: str = row.lease_token
-        steps = stored_steps([row.id])[row.id] if row.step_count else []
+        steps = stored_steps([row.id])[row.id] if row.step_count and not row.purged else []
         self.transcript = Transcript.of(steps)
         self._seen = {"seen_status": row.status, "seen_steps": row.step_count, "seen_token": row.lease_token}
         self._changes: dict[str, Any] = {}
         self._steps: list[Step] = []
-        self._writes: list[Callable[[], object]] = []
+        self._inserts: list[Rows] = []
         self.unbilled_tokens = 0
         self.renewed_at = 0.0  # by the monotonic clock
 
@@ -78,7 +76,7 @@ class RunTrace:
     @cached_property
     def augmentation(self) -> RunAugmentation:
         assert self.transcript.composed is not None, "the run has not been composed"
-        return stored_augmentation(self.run.id, self.transcript.composed)
+        return receipts.augmentation_of(self.run.id, self.transcript.composed)
 
     def conditions(self) -> conditions.Conditions:
         carried_prompt = (self.transcript.composed or {}).get("system_prompt_uid")
@@ -104,17 +102,8 @@ class RunTrace:
 
     def record_composition(self, augmentation: RunAugmentation, configuration_name: str) -> None:
         self.augmentation = augmentation
-        lines = [
-            {name: value for name, value in source._asdict().items() if name in _BLANK_LINE}
-            for source in augmentation.injected
-        ] + [
-            {"kind": kind, "uid": uid, "name": name, "forced": True}
-            | {"drop_reason": reason, "dropped_by": by, "dropped_at": at}
-            for kind, uid, name, reason, by, at in augmentation.dropped
-        ]
-        rows = [_BLANK_LINE | line | {"run_id": self.run.id, "position": n} for n, line in enumerate(lines)]
-        if rows:
-            self.also(lambda: execute(_INSERT_SOURCE, rows))
+        if lines := receipts.lines_of(self.run.id, augmentation):
+            self.also(receipts.INSERT, *lines)
         self.add(
             StepKind.COMPOSED,
             configuration=configuration_name,
@@ -124,14 +113,7 @@ class RunTrace:
         )
         if augmentation.dropped:
             self.add(StepKind.DROPPED)
-        identity = repr(
-            [
-                (row["kind"], row["uid"], row["revision"], row["drop_reason"], row["dropped_at"])
-                for row in rows
-            ]
-        )
-        composition = hashlib.blake2b(identity.encode(), digest_size=8).hexdigest()
-        self.set(started_at=now(), drop_count=len(augmentation.dropped), composition=composition)
+        self.set(started_at=now(), drop_count=len(augmentation.dropped), composition=receipts.digest(lines))
 
     def record_interruption(self) -> None:
         """Whoever takes a run from its holder says what that holder had under way."""
@@ -147,9 +129,12 @@ class RunTrace:
     def set(self, **columns: Any) -> None:
         self._changes |= columns
 
-    def also(self, write: Callable[[], object]) -> None:
-        """Make another write part of the next flush."""
-        self._writes.append(write)
+    def also(self, statement: Insert, *rows: dict[str, Any]) -> None:
+        """Make other rows part of the next flush."""
+        self._inserts.append(Rows(statement, rows))
+
+    def audit(self, actor: Actor, action: audit.Action, detail: str = "") -> None:
+        self.also(audit.INSERT, audit.entry(actor, action, "run", self.run.id, f"Run {self.run.id}", detail))
 
     def take(self) -> None:
         self._move(Status.RUNNING, None, **new_lease())
@@ -183,18 +168,14 @@ class RunTrace:
         changes = self._changes | {"step_count": step_count}
         if self.status is Status.RUNNING:
             self.renewed_at, changes["lease_until"] = time.monotonic(), lease_end()
-        if execute(_UPDATE_IF_UNCHANGED, changes | self._seen | {"run_id": self.run.id}).rowcount != 1:
-            raise LeaseLost
         if self._steps:
-            execute(_INSERT_STEP, [step._asdict() | {"run_id": self.run.id} for step in self._steps])
-        for write in self._writes:
-            write()
+            self.also(_INSERT_STEP, *(step._asdict() | {"run_id": self.run.id} for step in self._steps))
+        if not guarded_writes.write(
+            _UPDATE_IF_UNCHANGED, changes | self._seen | {"run_id": self.run.id}, self._inserts
+        ):
+            raise LeaseLost
         if "status" in changes and self.status is not Status.RUNNING:
-            log.info(
-                "run %s: %s%s",
-                self.run.id,
-                self.status,
-                f" ({changes['reason']})" if changes["reason"] else "",
-            )
+            reason = f" ({changes['reason']})" if changes["reason"] else ""
+            log.info("run %s: %s%s", self.run.id, self.status, reason)
         self._seen = {"seen_status": self.status, "seen_steps": step_count, "seen_token": self.lease_token}
-        self._changes, self._steps, self._writes, self.unbilled_tokens = {}, [], [], 0
+        self._changes, self._steps, self._inserts, self.unbilled_tokens = {}, [], [], 0

@@ -52,7 +52,7 @@ class Call:
 
 @dataclass
 class Turn:
-    provider_uid: int
+    server: str
     text: str
     extras: dict[str, Any]
     calls: list[Call]
@@ -97,7 +97,7 @@ class Transcript:
                 self.hidden_tools.update(facts["tools"])
             case StepKind.MODEL:
                 calls = [Call(**call | {"needs": Needs(call["needs"])}) for call in content["calls"]]
-                self.turns.append(Turn(facts["provider_uid"], content["text"], content["extras"], calls))
+                self.turns.append(Turn(facts["server"], content["text"], content["extras"], calls))
                 self.calls |= {call.key: call for call in calls}
                 self.setbacks = []
             case StepKind.ATTEMPT_FAILED | StepKind.SKIPPED:

@@ -41,7 +41,7 @@ def bill(trace: RunTrace, reply: Reply, cost: float | None, estimate: int) -> No
         "cost": cost or 0.0,
     }
     trace.unbilled_tokens += row["budget_tokens"]
-    trace.also(lambda: execute(_adding_insert(is_sqlite()), row))
+    trace.also(_adding_insert(is_sqlite()), row)
 
 
 def exhausted_budget(trace: RunTrace, conditions: Conditions) -> str | None:

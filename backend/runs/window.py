@@ -66,12 +66,12 @@ def fit(
     fixed = [
         Part("system", "System prompt", estimate(augmentation.system_prompt)),
         *(Part(source.kind, source.name, estimate(source.text)) for source in sources),
-        Part("prompt", "Prompt", _tokens(prompts.messages(prompt, augmentation, [], withheld, 0))),
+        Part("prompt", "Prompt", _tokens(prompts.messages(prompt, augmentation, [], withheld, ""))),
         Part("tools", "Tool schemas", estimate(to_json(tools)) if tools else 0),
     ]
     # The prompt's part takes what the opening messages hold beyond their sources, so that the parts add up.
     fixed[-2] = fixed[-2]._replace(tokens=max(1, fixed[-2].tokens - sum(part.tokens for part in fixed[:-2])))
-    history = [_tokens(prompts.turn_messages(turn, withheld, turn.provider_uid)) for turn in turns]
+    history = [_tokens(prompts.turn_messages(turn, withheld, turn.server)) for turn in turns]
     used, pruned = sum(part.tokens for part in fixed) + reserved, 0
     while size and pruned < len(turns) - 1 and used + sum(history[pruned:]) > size:
         pruned += 1

@@ -153,3 +153,10 @@ def test_the_page_previews_before_anything_is_queued_and_a_second_click_queues_n
         assert "0 of 2 rows finished" in words_of(pages.submit("/batches/new", **form | {"action": "queue"}))
     assert len(office.ben.get("/runs")["items"]) == 2
     assert "Choose a file" in words_of(office.pat.pages.submit("/batches/new", **form))
+
+
+def test_every_repeated_uid_field_reaches_the_rows(office, kind):
+    uids = [office.add_source(kind, name) for name in ("One", "Two")]
+    start(office, [1], **{f"{kind}_uids": uids})
+    office.work()
+    assert [line["uid"] for line in office.read({"id": 1})["injected"]] == uids

@@ -106,3 +106,9 @@ def test_a_picker_keeps_what_is_ticked_and_finds_the_rest(office):
         True,
     ]
     assert office.ben.get("/runs")["items"] == []
+
+
+def test_an_edit_cannot_blank_a_source(office, kind):
+    path = f"/{kind}s/{office.add_source(kind, 'Tone')}"
+    assert list(office.ada.refused(422, "PATCH", path, {"text": " \n"})["fields"]) == ["text"]
+    assert office.ada.get(path)["text"] == "Text of Tone."

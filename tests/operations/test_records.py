@@ -123,3 +123,20 @@ def test_every_page_still_opens_after_retention(office, notes):
         "/runs/1/steps/2": 404,
         "/no-such-page": 404,
     }
+
+
+@pytest.mark.parametrize(
+    ("action", "body", "code"),
+    [
+        ("cancel", {}, "finished"),
+        ("decision", {"approve": True}, "stale"),
+        ("input", {"values": {}}, "stale"),
+    ],
+)
+def test_steering_a_run_that_retention_has_emptied_is_a_conflict(office, action, body, code):
+    run = office.run()
+    office.ada.patch("/settings", retention_days=1)
+    age_by_a_year(office)
+    run_upkeep(office)
+    assert office.read(run)["purged"]
+    assert office.ben.refused(409, "POST", f"/runs/{run['id']}/{action}", body)["code"] == code

@@ -2,6 +2,7 @@ import csv
 import io
 import re
 
+from backend.settings import HTMX_URL
 from tests.support.furnished import PAGES, furnish
 from tests.support.model_server import Says
 
@@ -79,3 +80,9 @@ def test_a_live_page_is_answered_cheaply_until_it_changes_and_stops_when_the_run
     office.work()
     finished = office.ben.pages.open(address)
     assert ("Completed" in finished.text, "hx-get" in finished.text) == (True, False)
+
+
+def test_pages_load_htmx_from_the_address_that_is_set(open_office):
+    response = open_office(htmx_url="http://127.0.0.1/htmx.js").ben.pages.open("/runs")
+    assert 'data-htmx="http://127.0.0.1/htmx.js"' in response.text
+    assert HTMX_URL not in response.text

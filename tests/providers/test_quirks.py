@@ -328,3 +328,51 @@ def test_a_stream_that_never_ends_is_stopped(model, run, monkeypatch):
 def test_text_for_a_local_provider_never_goes_through_a_proxy(run, monkeypatch):
     monkeypatch.setenv("HTTP_PROXY", f"http://127.0.0.1:{free_port()}")
     assert run()["answer"] == ANSWER
+
+
+def test_a_call_with_no_arguments_field_runs_with_an_empty_object(model, run):
+    call = {"index": 0, "id": "a", "function": {"name": "current_time"}}
+    model.script(Streams([chunk(tool_calls=[call]), chunk("tool_calls")]))
+    assert steps_of(run(), "tool")[0]["ran"] is True
+    assert calls_sent_back(model.received[1])[0]["function"]["arguments"] == "{}"
+
+
+@pytest.mark.parametrize("call_id", ["", "call_0"])
+def test_a_new_name_alone_starts_a_new_call(model, run, call_id):
+    pieces = [call_chunk("", "current_time", id=call_id), call_chunk(ASK[1], ASK[0], id=call_id)]
+    model.script(Streams([*pieces, chunk("stop")]))
+    assert [call["tool"] for call in steps_of(run(), "model")[0]["calls"]] == ["current_time", "ask_user"]
+
+
+def test_an_anthropic_reply_without_usage_reads_unknown(office, model, run):
+    office.provider = office.add_provider(kind="anthropic")
+    model.script(Responds(200, {"type": "message", "content": [{"type": "text", "text": "Hi"}]}))
+    finished = run(input_price=1, output_price=2)
+    assert (finished["answer"], finished["input_tokens"], finished["output_tokens"], finished["cost"]) == (
+        "Hi",
+        None,
+        None,
+        None,
+    )
+
+
+@pytest.mark.parametrize(
+    ("pieces", "returned"), [(["\ud83d", "\ude00"], "😀"), (["a\ud800"], "a\ufffd")], ids=["split", "lone"]
+)
+def test_surrogates_in_reasoning_are_mended_before_it_goes_back(model, run, pieces, returned):
+    thoughts = [chunk(reasoning_content=piece) for piece in pieces]
+    model.script(Streams([*thoughts, call_chunk("{}", "current_time", id="a"), chunk("tool_calls")]))
+    finished = run()
+    assert (finished["message"], finished["answer"]) == (None, ANSWER)
+    assert model.received[1].body["messages"][1]["reasoning_content"] == returned
+
+
+def test_thinking_does_not_follow_a_provider_that_is_pointed_at_another_service(office, model, run):
+    office.provider = office.add_provider(kind="anthropic")
+    blocks = [({"type": "thinking", "thinking": "Pondering", "signature": "SIG"}, [])]
+    model.script(Streams(list(anthropic_events(Says("", [ASK]), blocks))))
+    paused = run()
+    office.ada.patch(f"/providers/{office.provider}", kind="openai")
+    office.resume(paused)
+    assert not model.received[1].anthropic
+    assert not any(word in model.received[1].raw for word in ("Pondering", "SIG"))

@@ -3,6 +3,7 @@ import pytest
 from tests.support.model_server import Responds
 from tests.support.office import kinds_of, steps_of
 from tests.support.processes import tellrun
+from tests.support.services import free_port
 
 CLASSES = ["public", "internal", "confidential", "restricted"]
 CEILINGS = {"global": "public", "regional": "internal", "private": "confidential", "local": "restricted"}
@@ -190,3 +191,44 @@ def test_a_deleted_sources_text_is_withheld_only_from_the_send_whose_ceiling_it_
     assert [(sent.body["model"], bool(sent.system)) for sent in model.received] == [("small", True)] * 4 + [
         ("far", False)
     ]
+
+
+def test_an_edit_cannot_bring_in_an_unknown_class_zone_or_enforcement(office, kind):
+    for path, field in [
+        (f"/{kind}s/{office.add_source(kind, 'Tone')}", "data_class"),
+        (f"/providers/{office.provider}", "zone"),
+        (f"/configurations/{office.configuration}", "system_prompt_class"),
+        ("/settings", "enforcement"),
+    ]:
+        before = office.ada.get(path)
+        assert list(office.ada.refused(422, "PATCH", path, {field: "moon"})["fields"]) == [field]
+        assert office.ada.get(path) == before
+
+
+def test_a_tool_servers_class_counts_as_it_stands_at_the_resume(office, model, notes):
+    server = office.add_notes_server(notes)
+    office.rezone("global")
+    desk = office.add_configuration(tools=["notes__read", "ask_user"])
+    run = office.run('CALL notes__read\nCALL ask_user {"question": "?"}', desk)
+    office.ada.pages.submit(f"/tools/{server}", data_class="internal", read_only=["notes__read"])
+    assert (office.try_resume(run).status_code, len(model.received)) == (409, 2)
+    office.ada.pages.submit(f"/tools/{server}", data_class="public", read_only=["notes__read"])
+    assert office.resume(run)["status"] == "completed"
+
+
+def test_observe_mode_lets_a_resume_through_and_records_the_verdict(office, model):
+    secret = office.add_source("snippet", "Salaries", data_class="confidential")
+    desk = office.add_configuration(tools=["ask_user"])
+    run = office.run('CALL ask_user {"question": "?"}', desk, snippet_uids=[secret])
+    office.rezone("global")
+    office.ada.patch("/settings", enforcement="observe")
+    [observed] = steps_of(office.resume(run), "observed")
+    assert ("“Salaries”" in observed["message"], model.received[1].system) == (True, "Text of Salaries.")
+
+
+def test_observe_mode_does_not_call_text_sent_that_never_left(office):
+    office.provider = office.add_provider(zone="global", base_url=f"http://127.0.0.1:{free_port()}/v1")
+    office.ada.patch("/settings", enforcement="observe")
+    run = office.run(snippet_uids=[office.add_source("snippet", "Salaries", data_class="restricted")])
+    assert not any(step["sent"] for step in run["steps"])
+    assert "Above the ceiling, but not stopped" in office.ben.pages.read(f"/runs/{run['id']}")

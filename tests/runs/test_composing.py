@@ -150,3 +150,31 @@ def test_each_round_accounts_for_its_window(office):
     assert (parts["System prompt"], parts["Tone"], parts["Reserved for the answer"]) == (100, 50, 2_000)
     page = office.ben.pages.read(f"/runs/{run['id']}")
     assert f"An estimate: {sum(parts.values()):,} tokens of 8,000. The provider counted 100 sent." in page
+
+
+def test_the_receipt_says_that_a_configurations_own_source_was_edited_after_queueing(office, model, kind):
+    uid = office.add_source(kind, "Tone", text="Old wording")
+    queued = office.queue("Hello", office.add_configuration(**{f"{kind}_uids": [uid]}))
+    office.ada.patch(f"/{kind}s/{uid}", text="New wording")
+    office.work()
+    assert "New wording" in model.received[0].raw
+    [line] = office.read(queued)["injected"]
+    assert (line["revision"], line["changed_from"]) == (2, 1)
+
+
+def test_edits_during_a_pause_do_not_reach_the_resumed_run(office, model, kind):
+    uid = office.add_source(kind, "Tone", text="Old wording")
+    desk = office.add_configuration(system_prompt="Be brief.", tools=["ask_user"])
+    run = office.run('CALL ask_user {"question": "?"}', desk, **{f"{kind}_uids": [uid]})
+    office.ada.patch(f"/{kind}s/{uid}", name="Renamed", text="New wording")
+    office.ada.patch(f"/configurations/{desk}", system_prompt="Be long.")
+    assert office.resume(run)["injected"] == run["injected"]
+    before, after = model.received
+    assert (after.system, after.prompt) == (before.system, before.prompt)
+
+
+def test_a_preview_of_a_run_that_would_be_refused_says_so(office, model):
+    office.rezone("global")
+    preview = office.preview(snippet_uids=[office.add_source("snippet", "Salaries", data_class="internal")])
+    assert (preview["verdict"]["allowed"], preview["verdict"]["zone"]) == (False, "global")
+    assert ([line["name"] for line in preview["injected"]], model.received) == (["Salaries"], [])

@@ -193,3 +193,17 @@ def test_the_inbox_shows_each_person_what_they_can_move_on(office, desk):
         assert f"Approvals {count}" in person.pages.read("/approvals")
     assert "Adas draft" not in office.ben.pages.read("/approvals")
     assert "Bens question" not in office.pat.pages.read("/approvals")
+
+
+def test_an_answer_needs_the_digest_of_the_question_that_is_open(office, desk):
+    first = office.run('CALL ask_user {"question": "?"}\nCALL ask_user {"question": "?"}', desk)
+    path, body = f"/runs/{first['id']}/input", {"values": {"answer": "Blue"}}
+    assert office.ben.refused(409, "POST", path, body)["code"] == "stale"
+    second = office.resume(first)
+    assert office.try_resume(first).json["error"]["code"] == "stale"
+    assert office.read(second) == second
+
+
+def test_only_a_question_has_a_schema_among_what_is_pending(office, desk):
+    assert asking(office, desk, SCHEMA)["pending"]["schema"] == SCHEMA
+    assert office.run(f"CALL {DRAFT % 'a'}", desk)["pending"].keys() == {"digest", "calls"}

@@ -135,3 +135,27 @@ def test_every_reason_has_words_of_its_own_and_an_unknown_one_is_an_error():
 
 def test_an_augmentation_has_no_drops_unless_it_is_given_some():
     assert RunAugmentation(1, "", [], 10, []).dropped == ()
+
+
+def test_the_playground_takes_deleted_and_unknown_uids_and_records_them_as_gone(office, kind):
+    uid = office.add_source(kind, "Tone")
+    form = {"configuration_uid": office.configuration, "prompt": "Hello", f"{kind}_uids": [uid, 404]}
+    office.ada.delete(f"/{kind}s/{uid}")
+    assert office.ben.pages.submit("/playground", action="send", **form).status_code == 200
+    run = office.at_rest({"id": 1})
+    assert (run["status"], reasons(run)) == ("completed", [(uid, "Tone", "gone"), (404, None, "gone")])
+
+
+def test_neither_the_batch_form_nor_a_pickers_search_offers_a_switched_off_source(office, kind):
+    office.add_source(kind, "Tone kept")
+    office.add_source(kind, "Tone off", active=False)
+    assert office.configuration
+    for path in ("/batches/new", f"/{kind}s/picker?{kind}_words=tone"):
+        page = office.ben.pages.read(path)
+        assert ("Tone kept" in page, "Tone off" in page) == (True, False)
+
+
+def test_each_reason_has_a_badge_of_its_own_on_the_run_page(office):
+    office.run(snippet_uids=[office.add_source("snippet", "Tone", active=False), 404])
+    badges = re.findall(r'class="badge (deactivated|gone)">([^<]+)', office.ben.pages.open("/runs/1").text)
+    assert set(badges) == {("deactivated", "Switched off"), ("gone", "Deleted")}

@@ -2,12 +2,13 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 
 import pytest
 
 from backend.db import db
 from backend.logs import WithoutExceptionText
-from backend.runs import window
+from backend.runs import dispatch, loop, window
 from tests.support.model_server import Responds, Streams, chunk
 from tests.support.office import field_of, kinds_of, steps_of
 from tests.support.services import eventually
@@ -201,3 +202,50 @@ def test_a_run_that_meets_a_bug_fails_alone_and_the_log_holds_none_of_its_text(o
     [record] = caplog.records
     logged = record.getMessage() + WithoutExceptionText().formatException(record.exc_info)
     assert ("run 1" in logged, "ValueError" in logged, "Poison" in logged) == (True, True, False)
+
+
+def test_each_retry_waits_longer_than_the_one_before(office, model, monkeypatch):
+    monkeypatch.setattr("backend.runs.send.FIRST_BACKOFF_SECONDS", 0.2)
+    model.script(*[Responds(503)] * 3)
+    assert office.run()["status"] == "completed"
+    gaps = [later.at - earlier.at for earlier, later in pairwise(model.received)]
+    assert [gap >= least for gap, least in zip(gaps, (0.14, 0.29, 0.59), strict=True)] == [True] * 3
+
+
+def test_no_retry_follows_a_cancel_that_came_during_the_wait(office, model):
+    model.script(Responds(429, headers={"retry-after": "2"}))
+    run = office.queue()
+    with ThreadPoolExecutor(1) as pool:
+        working = pool.submit(office.work)
+        eventually(lambda: steps_of(office.read(run), "attempt_failed"))
+        office.ben.post(f"/runs/{run['id']}/cancel")
+        working.result()
+    assert (kinds_of(office.read(run)), len(model.received)) == (
+        ["composed", "attempt_failed", "cancelled"],
+        1,
+    )
+
+
+def test_every_statement_that_sets_a_runs_status_names_the_status_that_it_expects(office):
+    desk, statements = office.add_configuration(tools=["ask_user"]), []
+    with office.before_each_statement(statements.append):
+        office.resume(office.run('CALL ask_user {"question": "?"}', desk))
+        office.ben.post(f"/runs/{office.queue()['id']}/cancel")
+        office.ben.upload("/batches", b"n\n1", "rows.csv", configuration_uid=desk, prompt="{{n}}")
+        office.ben.post("/batches/1/cancel")
+    updates = [statement.partition("WHERE") for statement in statements if "UPDATE run" in statement]
+    conditions = [condition for changes, _, condition in updates if "status=" in changes]
+    assert len(conditions) >= 6
+    assert all("run.status" in condition for condition in conditions)
+
+
+def test_a_draft_is_not_saved_after_a_cancel_that_came_right_after_the_claim(office):
+    desk = office.add_configuration(tools=["draft_snippet"])
+    run = office.run('CALL draft_snippet {"name": "a", "text": "b"}', desk)
+    office.try_resume(run)
+    with office.app.app_context():
+        claimed = dispatch.start_next()
+    office.ben.post(f"/runs/{run['id']}/cancel")
+    with office.app.app_context():
+        loop.execute(*claimed)
+    assert (office.read(run)["status"], office.ada.get("/snippets")["items"]) == ("cancelled", [])

@@ -1,10 +1,12 @@
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from backend.runs import dispatch, loop, recovery
 from tests.support.model_server import Says
 from tests.support.office import kinds_of
+from tests.support.services import eventually
 
 
 def expire_and_recover(office):
@@ -63,3 +65,35 @@ def test_a_lease_is_renewed_during_a_call_that_outlasts_it(open_office, model, m
     model.before_reply = lambda _: time.sleep(3.2)
     office.start_worker()
     assert kinds_of(office.at_rest(office.queue(mode=mode))) == ["composed", "model"]
+
+
+def test_a_recovered_run_is_held_to_the_ceiling_as_it_stands_now(office, model):
+    secret = office.add_source("snippet", "Salaries", data_class="confidential")
+    model.before_reply = lambda _: (
+        office.switch_off("snippet", secret),
+        office.rezone("global"),
+        expire_and_recover(office),
+    )
+    run = office.run(snippet_uids=[secret])
+    assert (run["reason"], kinds_of(run)[-2:], len(model.received)) == (
+        "ceiling_refused",
+        ["recovered", "refused"],
+        1,
+    )
+
+
+def test_a_write_that_lost_its_worker_runs_again_only_when_a_person_says_so(office, notes):
+    office.add_notes_server(notes)
+    prompt = 'CALL notes__write {"text": "first"}\nAND notes__write {"text": "second", "seconds": 2}'
+    run = office.run(prompt, office.add_configuration(tools=["notes__write"]))
+    office.try_resume(run)
+    with ThreadPoolExecutor(1) as pool:
+        working = pool.submit(office.work)
+        eventually(lambda: "second" in notes.read_text())
+        expire_and_recover(office)
+        working.result()
+
+    unknown = office.read(run)
+    assert (unknown["reason"], notes.read_text()) == ("outcome_unknown", "first\nsecond\n")
+    assert [call["key"] for call in unknown["pending"]["calls"]] == ["1.2"]
+    assert (office.resume(unknown)["status"], notes.read_text()) == ("completed", "first\nsecond\nsecond\n")

@@ -183,3 +183,28 @@ def test_a_resume_neither_adds_a_drop_nor_makes_up_for_one(office, model):
     after = office.resume(run)
     assert (after["dropped"], kinds_of(after).count("dropped")) == (run["dropped"], 1)
     assert model.received[1].system == "Text of Carried."
+
+
+@pytest.mark.parametrize("pause", PAUSES)
+def test_a_run_whose_resume_was_refused_can_be_cancelled(office, model, pause):
+    run, _ = paused_run(office, PAUSES[pause])
+    office.rezone("global")
+    assert office.try_resume(run).status_code == 409
+    assert office.ben.post(f"/runs/{run['id']}/cancel")["status"] == "cancelled"
+    assert (len(model.received), side_effects(office)) == (1, 0)
+
+
+def test_token_counts_and_round_numbers_go_on_after_a_pause(office):
+    run, _ = paused_run(office, PAUSES["input"])
+    after = office.resume(run)
+    assert (after["input_tokens"], after["output_tokens"]) == (200, 40)
+    assert [step["round"] for step in steps_of(after, "model")] == [1, 2]
+
+
+def test_the_model_is_not_told_that_an_edited_call_ran_when_its_tool_was_taken_away(office, model):
+    run, _ = paused_run(office, PAUSES["approval"])
+    office.ada.patch(f"/configurations/{run['configuration_uid']}", tools=[])
+    office.resume(run, calls=[{"key": "1.1", "arguments": {"name": "Side effect", "text": "Edited"}}])
+    [told] = model.received[1].results
+    assert (side_effects(office), "Nothing was run" in told) == (0, True)
+    assert "The call ran" not in told

@@ -153,3 +153,13 @@ def test_a_write_does_not_start_after_a_cancel_that_came_while_connecting(office
         sessions, "_live_session", lambda server: (connect(server), office.ben.post("/runs/1/cancel"))[0]
     )
     assert (office.resume(run)["status"], notes.read_text()) == ("cancelled", "")
+
+
+def test_the_model_is_told_of_an_edit_to_a_write_that_was_cut_off_and_took_effect(office, model, notes):
+    office.add_notes_server(notes)
+    run = office.run('CALL notes__write {"text": "original"}', desk_with_every_tool(office))
+    unknown = office.resume(run, calls=[{"key": "1.1", "arguments": {"text": "changed", "then_die": True}}])
+    office.resume(unknown, calls=[{"key": "1.1", "happened": True}])
+    [told] = model.received[-1].results
+    assert (notes.read_text(), "it took effect" in told) == ("changed\n", True)
+    assert "changed" in told

@@ -39,16 +39,17 @@ class Line:
             raise SendFailed(
                 f"{base_url} is not a valid address. Correct it on the provider's page.", reached=False
             ) from None
+        self.address = str(address.copy_with(query=None, fragment=None)).rstrip("/")
+        nearby = endpoint.zone is Zone.LOCAL or is_loopback(base_url)
         http = httpx2.Client(
             follow_redirects=False,  # a redirect would carry the text to an address that has no zone
-            trust_env=endpoint.zone is not Zone.LOCAL
-            and not is_loopback(base_url),  # and so would HTTP_PROXY
+            trust_env=not nearby,  # and so would HTTP_PROXY
             verify=_certificates(),
             event_hooks={"request": [lambda request: request.extensions.update(trace=self._follow)]},
         )
         client = sdk.Client(
             api_key=vault.decrypt(endpoint.encrypted_key) if endpoint.encrypted_key else "none",
-            base_url=address.copy_with(query=None),
+            base_url=self.address,
             default_query=dict(address.params),
             max_retries=0,
             timeout=httpx2.Timeout(endpoint.timeout_seconds, connect=CONNECT_SECONDS),

@@ -12,6 +12,7 @@ import httpx2
 from backend import limits
 from backend.providers.messages import Endpoint, Watcher
 from backend.providers.protocols import failures, lines
+from backend.text import clean, to_json
 
 LISTING_SECONDS = 15
 END_OF_STREAM = {"type": "done"}
@@ -36,9 +37,12 @@ class Wire:
         with self._line() as line:
             watcher.on_loss(line.break_off)
             try:
-                options = {"headers": headers}
                 response = line.client.post(
-                    path, body=body, cast_to=httpx2.Response, stream=True, options=options
+                    line.address + path,  # the SDK takes longer to join and to encode these than to send them
+                    content=clean(to_json(body)).encode(),
+                    cast_to=httpx2.Response,
+                    stream=True,
+                    options={"headers": headers},
                 )
                 with closing(response):
                     yield self._values(response)

@@ -1,0 +1,72 @@
+"""A composition as it is stored: one line for each source, injected or dropped, and no text."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import and_, bindparam, insert, select
+
+from backend.db import execute
+from backend.models import Revision, RunSource
+from backend.runs.compose import Dropped, Injected, RunAugmentation, system_prompt
+
+INSERT = insert(RunSource)
+_BLANK_LINE = dict.fromkeys(RunSource.__table__.columns.keys())
+_LINES = (
+    select(*RunSource.__table__.columns)
+    .where(RunSource.run_id.in_(bindparam("runs", expanding=True)))
+    .order_by(RunSource.run_id, RunSource.position)
+)
+_LINES_WITH_TEXT = _LINES.add_columns(Revision.text, Revision.file_paths).outerjoin(
+    Revision, and_(Revision.source_uid == RunSource.uid, Revision.number == RunSource.revision)
+)
+
+
+class Receipt(NamedTuple):
+    injected: list[Injected]
+    dropped: list[Dropped]
+
+
+def lines_of(run_id: int, augmentation: RunAugmentation) -> list[dict[str, Any]]:
+    injected = [
+        {name: value for name, value in source._asdict().items() if name in _BLANK_LINE}
+        for source in augmentation.injected
+    ]
+    dropped = [
+        {"kind": kind, "uid": uid, "name": name, "forced": True}
+        | {"drop_reason": reason, "dropped_by": by, "dropped_at": at}
+        for kind, uid, name, reason, by, at in augmentation.dropped
+    ]
+    return [
+        _BLANK_LINE | line | {"run_id": run_id, "position": n} for n, line in enumerate(injected + dropped)
+    ]
+
+
+def digest(lines: list[dict[str, Any]]) -> str:
+    """Equal for runs that got the same revisions, and went without the same sources for the same cause."""
+    telling = ("kind", "uid", "revision", "drop_reason", "dropped_at")
+    identity = repr([[line[name] for name in telling] for line in lines])
+    return hashlib.blake2b(identity.encode(), digest_size=8).hexdigest()
+
+
+def of_runs(run_ids: Sequence[int], with_text: bool = False) -> dict[int, Receipt]:
+    receipts = {run_id: Receipt([], []) for run_id in run_ids}
+    for line in execute(_LINES_WITH_TEXT if with_text else _LINES, {"runs": run_ids}).all():
+        if line.drop_reason:
+            cause = (line.drop_reason, line.dropped_by, line.dropped_at)
+            receipts[line.run_id].dropped.append(Dropped(line.kind, line.uid, line.name, *cause))
+        else:
+            stored = {name: getattr(line, name) for name in Injected._fields if hasattr(line, name)}
+            receipts[line.run_id].injected.append(Injected(**stored))
+    return receipts
+
+
+def augmentation_of(run_id: int, facts: dict[str, Any]) -> RunAugmentation:
+    """The composition of a run that has started, from its receipt and the facts of its `composed` step."""
+    return RunAugmentation(
+        facts["system_prompt_uid"],
+        system_prompt(facts["system_prompt_uid"]),
+        facts["tools"],
+        facts["max_rounds"],
+        *of_runs([run_id], with_text=True)[run_id],
+    )
