@@ -10,7 +10,7 @@ from sqlalchemy import delete, select
 from werkzeug.security import check_password_hash, generate_password_hash
 
 from backend import audit, settings
-from backend.accounts import people
+from backend.accounts import people, sign_ins
 from backend.accounts.tokens import digest
 from backend.actor import COMMAND_LINE, Actor
 from backend.clock import now
@@ -56,7 +56,7 @@ def reset(actor: Actor, uid: int) -> str:
         if not user.active:
             raise Conflict("This person is disabled. Enable them first.")
         user.password_hash = None
-        user.sign_in_generation += 1
+        sign_ins.end_all(user.uid)
         audit.record(actor, audit.Action.PASSWORD_RESET, "user", uid, user.name)
         return _new_link(uid)
 
@@ -100,7 +100,7 @@ def _hash(password: str) -> str:
 
 def _set(user: User, hashed: str) -> User:
     user.password_hash = hashed
-    user.sign_in_generation += 1
+    sign_ins.end_all(user.uid)
     audit.record(Actor.of(user), audit.Action.PASSWORD_SET, "user", user.uid, user.name)
     return user
 

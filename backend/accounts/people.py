@@ -7,6 +7,7 @@ from pydantic import AfterValidator
 from sqlalchemy import delete, select
 
 from backend import audit
+from backend.accounts import sign_ins
 from backend.actor import COMMAND_LINE, Actor
 from backend.db import Lock, db, transaction
 from backend.errors import Conflict, Invalid, NotFound
@@ -84,7 +85,7 @@ def update(actor: Actor, uid: int, changes: Values) -> User:
         if was_admin and not has_admin():
             raise Conflict("This is the last admin. Make someone else an admin first.", "last_admin")
         if not user.active:
-            user.sign_in_generation += 1
+            sign_ins.end_all(uid)
             db.session.execute(delete(ApiToken).where(ApiToken.user_uid == uid))
             db.session.execute(delete(PasswordLink).where(PasswordLink.user_uid == uid))
     return user

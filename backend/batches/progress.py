@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
 
 from sqlalchemy import case, func, select
 
@@ -11,19 +10,27 @@ from backend.actor import Actor
 from backend.batches.control import rows_of
 from backend.clock import now
 from backend.db import db, execute
+from backend.fields import Fields, Uid
 from backend.models import UNFINISHED, Batch, DropReason, Reason, Run, Status
 from backend.paging import Page
 from backend.runs import receipts
 from backend.runs.receipts import Receipt
 
 PACE_ROWS = 100
-FIRST_ROWS = 5
+EXCERPT_CHARS = 1_100
+
+
+class RowFilter(Fields):
+    status: Status | None = None
+    has_drops: bool = False
+    cursor: Uid = 0
 
 
 @dataclass
 class Counts:
     by_status: dict[Status, int]
     incomplete: int = 0  # completed, but with an answer that is cut off or missing
+    with_drops: int = 0
     run_again: int = 0
 
     @property
@@ -67,11 +74,13 @@ def listing(actor: Actor, before: int | None, limit: int) -> Page:
 def counts(batch_ids: Sequence[int]) -> dict[int, Counts]:
     found = {batch_id: Counts(dict.fromkeys(Status, 0)) for batch_id in batch_ids}
     incomplete = func.count(case((Run.reason.in_([Reason.CUT_OFF, Reason.NO_ANSWER]), 1)))
-    query = select(Run.batch_id, Run.status, func.count(), incomplete, func.count(Run.rerun_of))
+    with_drops = func.count(case((Run.drop_count > 0, 1)))
+    query = select(Run.batch_id, Run.status, func.count(), incomplete, with_drops, func.count(Run.rerun_of))
     query = query.where(Run.batch_id.in_(batch_ids), Run.batch_row.is_not(None))
-    for batch_id, status, count, cut, again in execute(query.group_by(Run.batch_id, Run.status)):
+    for batch_id, status, count, cut, dropped, again in execute(query.group_by(Run.batch_id, Run.status)):
         found[batch_id].by_status[status] = count
         found[batch_id].incomplete += cut
+        found[batch_id].with_drops += dropped
         found[batch_id].run_again += again
     return found
 
@@ -88,28 +97,32 @@ def time_left(batch: Batch, progress: Counts) -> timedelta | None:
     return (now() - min(starts)) / len(starts) * progress.under_way if starts else None
 
 
-def first_rows(batch_id: int) -> Sequence[Any]:
-    excerpts = (
-        func.substr(column, 1, 300).label(column.key) for column in (Run.prompt, Run.answer, Run.message)
+def rows(batch_id: int, wanted: RowFilter, limit: int) -> Page:
+    texts = (
+        func.substr(text, 1, EXCERPT_CHARS).label(text.key) for text in (Run.prompt, Run.answer, Run.message)
     )
-    query = select(Run.id, Run.batch_row, Run.status, *excerpts).where(rows_of(batch_id), ~Run.purged)
-    return execute(query.order_by(Run.batch_row).limit(FIRST_ROWS)).all()
+    query = select(Run.id, Run.batch_row, Run.status, Run.reason, Run.drop_count, Run.purged, *texts)
+    query = query.where(rows_of(batch_id), Run.batch_row > wanted.cursor)
+    if wanted.status:
+        query = query.where(Run.status == wanted.status)
+    if wanted.has_drops:
+        query = query.where(Run.drop_count > 0)
+    return Page.cut(execute(query.order_by(Run.batch_row).limit(limit + 1)).all(), limit, "batch_row")
 
 
 def groups(batch_id: int) -> list[Group]:
     # Within an unbroken range of rows, a row's number and its rank in the group differ by a constant.
     rank = func.row_number().over(partition_by=Run.composition, order_by=Run.batch_row)
-    rows = (
+    ranked = (
         select(Run.id, Run.composition, Run.batch_row, (Run.batch_row - rank).label("island"))
         .where(rows_of(batch_id), Run.composition.is_not(None))
         .subquery()
     )
-    first = func.min(rows.c.batch_row)
-    islands = select(rows.c.composition, first, func.max(rows.c.batch_row), func.min(rows.c.id))
+    first = func.min(ranked.c.batch_row)
+    islands = select(ranked.c.composition, first, func.max(ranked.c.batch_row), func.min(ranked.c.id))
     found: dict[str, tuple[int, list[tuple[int, int]]]] = {}
-    for composition, start, end, run_id in execute(
-        islands.group_by(rows.c.composition, rows.c.island).order_by(first)
-    ):
+    islands = islands.group_by(ranked.c.composition, ranked.c.island).order_by(first)
+    for composition, start, end, run_id in execute(islands):
         found.setdefault(composition, (run_id, []))[1].append((start, end))
     examples = receipts.of_runs([run_id for run_id, _ in found.values()])
     return [Group(ranges, examples[run_id], run_id) for run_id, ranges in found.values()]

@@ -1,6 +1,6 @@
 """The tables. What is deleted leaves a tombstone, so that a run can always name what it used."""
 
-from backend.models.accounts import ApiToken, PasswordLink, Role, User
+from backend.models.accounts import ApiToken, PasswordLink, Role, SignIn, User
 from backend.models.base import Base
 from backend.models.batches import Batch, BatchRow, Upload
 from backend.models.configurations import Configuration, SystemPrompt
@@ -23,6 +23,6 @@ from backend.models.tools import ServerTool, ToolServer
 __all__ = [
     "UNFINISHED", "WAITING", "ApiToken", "AuditEntry", "Base", "Batch", "BatchRow", "Configuration",
     "DropReason", "Enforcement", "Installation", "Key", "PasswordLink", "Provider", "ProviderKind",
-    "Reason", "Revision", "Role", "Run", "RunSource", "ServerTool", "Source", "SourceKind", "Status",
-    "StepKind", "StepRow", "SystemPrompt", "ToolServer", "Upload", "Usage", "User", "Worker",
+    "Reason", "Revision", "Role", "Run", "RunSource", "ServerTool", "SignIn", "Source", "SourceKind",
+    "Status", "StepKind", "StepRow", "SystemPrompt", "ToolServer", "Upload", "Usage", "User", "Worker",
 ]  # fmt: skip

@@ -26,8 +26,15 @@ class User(Base):
     active: Mapped[bool] = mapped_column(default=True)
     password_hash: Mapped[str | None]
     sso_subject: Mapped[str | None] = mapped_column(unique=True)
-    sign_in_generation: Mapped[int] = mapped_column(default=1)  # raising it ends every sign-in
     daily_token_limit: Mapped[int | None]
+
+
+class SignIn(Base):
+    __tablename__ = "sign_in"
+
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    user_uid: Mapped[int] = mapped_column(ForeignKey(User.uid), index=True)
+    expires_at: Mapped[datetime]
 
 
 class ApiToken(Base):

@@ -28,6 +28,7 @@ def write(settings: Settings, target: Path) -> None:
         copy, draft = Path(scratch, DATABASE), Path(scratch, "backup.zip")
         with closing(sqlite3.connect(database)) as live, closing(sqlite3.connect(copy)) as snapshot:
             live.backup(snapshot)  # in one step, which reads one state while others go on writing
+            snapshot.executescript("DELETE FROM worker")  # they serve the original, not its copy
         with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
             archive.write(copy, DATABASE)
             archive.writestr(KEY, vault.load_secret_key(settings))
@@ -39,10 +40,8 @@ def restore(settings: Settings, source: Path) -> None:
     """Only into a data folder without a database, so that a restore can never destroy anything."""
     database = _embedded(settings)
     if database.exists() or Path(f"{database}-wal").exists():
-        raise Conflict(
-            f"{database.parent} has a database already. Move that folder away, or set TELLRUN_HOME to a new "
-            "one."
-        )
+        fix = "Move that folder away, or set TELLRUN_HOME to a new one"
+        raise Conflict(f"{database.parent} has a database already. {fix}.")
     settings.create_folder()
     with tempfile.TemporaryDirectory(dir=database.parent) as scratch:
         copy = Path(scratch, DATABASE)

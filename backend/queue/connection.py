@@ -2,17 +2,17 @@
 
 import logging
 from functools import cached_property
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from flask import current_app
-from redis import Redis, RedisError
-from redis.backoff import NoBackoff
-from redis.retry import Retry
-from rq import Queue
-from rq.serializers import JSONSerializer
 
 from backend.errors import StartupError
 from backend.queue.slots import Slots
+
+if TYPE_CHECKING:  # slow to load, and most commands ring nobody
+    from redis import Redis
+    from rq import Queue
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,11 @@ class Queues:
         self.slots: Slots | None = None  # set if this process has a worker
         self._was_reachable = True
 
-    def connect(self) -> Redis:
+    def connect(self) -> "Redis":
+        from redis import Redis
+        from redis.backoff import NoBackoff
+        from redis.retry import Retry
+
         if not self.redis_url:
             from fakeredis import FakeRedis
 
@@ -39,7 +43,10 @@ class Queues:
         )
 
     @cached_property
-    def _queues(self) -> dict[str, Queue]:
+    def _queues(self) -> dict[str, "Queue"]:
+        from rq import Queue
+        from rq.serializers import JSONSerializer
+
         redis = self.connect()
         return {name: Queue(name, connection=redis, serializer=JSONSerializer) for name in JOBS}
 
@@ -52,6 +59,8 @@ class Queues:
         """Enqueue the queue's job, unless one waits already. A lost ring costs one sweep's delay."""
         if name == RUNS and self.slots and self.slots.call():
             return
+        from redis import RedisError
+
         try:
             queue = self._queues[name]
             if queue.count == 0:
@@ -64,8 +73,12 @@ class Queues:
             self._was_reachable = True
 
     def reachable(self) -> bool:
+        if not self.redis_url:
+            return True
+        from redis import RedisError
+
         try:
-            return not self.redis_url or bool(self._queues[RUNS].connection.ping())
+            return bool(self._queues[RUNS].connection.ping())
         except (RedisError, ValueError):
             return False
 

@@ -1,6 +1,6 @@
 """All that there is to say about a run. The page, the playground, the API and the command show this."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,18 +8,19 @@ from typing import Any
 from sqlalchemy import func, select
 from sqlalchemy.orm import joinedload
 
+from backend import installation
 from backend.actor import Actor
 from backend.db import db
 from backend.errors import NotFound
 from backend.library import lookup
-from backend.models import WAITING, DropReason, Key, ProviderKind, Run, Status, StepKind
+from backend.models import WAITING, DropReason, Enforcement, Key, ProviderKind, Run, Status, StepKind
 from backend.providers.messages import Message
 from backend.reports import waiting
 from backend.runs import access, gate, prompt, receipts
 from backend.runs.compose import Dropped
 from backend.runs.receipts import Receipt
-from backend.runs.trace import RunTrace
 from backend.runs.transcript import Step, Transcript, stored_steps
+from backend.trust import Verdict
 
 
 @dataclass(frozen=True)
@@ -42,16 +43,23 @@ class Story:
         return events[-1] if self.pending and events and events[-1].kind is StepKind.REFUSED else None
 
     @property
-    def would_pass_now(self) -> bool:
-        trace = RunTrace(self.run)
-        return not gate.judge_resume(trace, trace.conditions()).refused
+    def cargo(self) -> gate.Cargo:
+        """Of a run that waits for a person."""
+        transcript = Transcript.of(self.steps)
+        upcoming = transcript.tools_to_call(self.run.configuration.tools)
+        return gate.Cargo(
+            (transcript.composed or {})["system_prompt_uid"], self.receipt.injected, transcript, upcoming
+        )
+
+    @cached_property
+    def obstacle(self) -> Verdict | None:
+        return obstacles([self]).get(self.run.id) if self.pending else None
 
     @property
     def last_send(self) -> dict[str, Any] | None:
-        sends = [
-            step.facts for step in self.steps if "model" in step.facts and step.kind is not StepKind.SKIPPED
-        ]
-        return self.run.in_flight["facts"] if self.run.in_flight else sends[-1] if sends else None
+        if self.run.in_flight:
+            return dict(self.run.in_flight["facts"])
+        return next((step.facts for step in reversed(self.steps) if "round" in step.facts), None)
 
     @property
     def is_echo(self) -> bool:
@@ -70,7 +78,7 @@ class Story:
 
     @cached_property
     def still_off(self) -> list[lookup.Record]:
-        return still_off(self.receipt.dropped)
+        return still_off(self.receipt.dropped, self.sources_now.values())
 
     @cached_property
     def repeated_as(self) -> int | None:
@@ -79,7 +87,7 @@ class Story:
     @property
     def version(self) -> str:
         """Changes whenever the page would."""
-        wait = self.wait.code if self.wait else ""
+        wait = self.wait.code if self.wait else "refused" if self.obstacle else ""
         return f"{self.run.status}.{self.run.step_count}.{len(self.run.partial or '')}.{wait}"
 
     @cached_property
@@ -87,10 +95,23 @@ class Story:
         return waiting.of_run(self.run) if self.run.status is Status.QUEUED else None
 
 
-def still_off(dropped: Sequence[Dropped]) -> list[lookup.Record]:
-    """The dropped sources that an admin could switch back on."""
-    keys = dict.fromkeys((drop.kind, drop.uid) for drop in dropped if drop.reason is DropReason.DEACTIVATED)
-    return [record for record in lookup.read(list(keys)) if not record.active and not record.deleted_at]
+def still_off(dropped: Iterable[Dropped], records: Iterable[lookup.Record]) -> list[lookup.Record]:
+    """The records of the dropped sources that an admin could switch back on."""
+    keys = {(drop.kind, drop.uid) for drop in dropped if drop.reason is DropReason.DEACTIVATED}
+    return [
+        record for record in records if record.key in keys and not record.active and not record.deleted_at
+    ]
+
+
+def obstacles(waiting_runs: Sequence[Story]) -> dict[int, Verdict]:
+    """By run id, the verdicts that would refuse a resume right now."""
+    if installation.current().enforcement is not Enforcement.ENFORCE:
+        return {}
+    verdicts = {}
+    for story, weight in zip(waiting_runs, gate.weigh([story.cargo for story in waiting_runs]), strict=True):
+        provider = story.run.configuration.provider
+        verdicts[story.run.id] = Verdict(provider.name, provider.zone, weight.strictest)
+    return {run_id: verdict for run_id, verdict in verdicts.items() if not verdict.allowed}
 
 
 def load(actor: Actor, run_id: int) -> Story:

@@ -2,12 +2,11 @@
 
 from typing import Any, NamedTuple
 
-from sqlalchemy import bindparam, func, select, true
+from sqlalchemy import bindparam, select, true
 
 from backend.db import execute, while_unchanged
-from backend.models import Configuration, Enforcement, Installation, Provider, SystemPrompt, User
+from backend.models import Configuration, Enforcement, Installation, Provider, User
 from backend.providers.messages import Endpoint
-from backend.trust import DataClass
 
 
 class Conditions(NamedTuple):
@@ -15,7 +14,6 @@ class Conditions(NamedTuple):
     endpoint: Endpoint
     enforced: bool
     user_token_limit: int | None
-    system_prompt_class: DataClass | None
 
 
 _ENDPOINT = [getattr(Provider, name).label(f"provider_{name}_now") for name in Endpoint._fields]
@@ -24,31 +22,21 @@ _CONDITIONS = (
         *_ENDPOINT,
         Installation.enforcement,
         User.daily_token_limit.label("user_token_limit"),
-        SystemPrompt.data_class,
         *Configuration.__table__.columns,
     )
     .select_from(Configuration)
     .join(Provider)
     .join(Installation, true())
     .join(User, User.uid == bindparam("user"))
-    .join(
-        SystemPrompt,
-        SystemPrompt.uid
-        == func.coalesce(bindparam("prompt", type_=SystemPrompt.uid.type), Configuration.system_prompt_uid),
-    )
     .where(Configuration.uid == bindparam("configuration"))
 )
 
 
 @while_unchanged
-def read(configuration_uid: int, user_uid: int, system_prompt_uid: int | None = None) -> Conditions:
-    """`system_prompt_uid` is the wording that the run carries, once it has been composed."""
-    values = {"configuration": configuration_uid, "user": user_uid, "prompt": system_prompt_uid}
-    row = execute(_CONDITIONS, values).one()
+def read(configuration_uid: int, user_uid: int) -> Conditions:
+    row = execute(_CONDITIONS, {"configuration": configuration_uid, "user": user_uid}).one()
     endpoint = Endpoint._make(row[: len(_ENDPOINT)])
-    return Conditions(
-        row, endpoint, row.enforcement is Enforcement.ENFORCE, row.user_token_limit, row.data_class
-    )
+    return Conditions(row, endpoint, row.enforcement is Enforcement.ENFORCE, row.user_token_limit)
 
 
 @while_unchanged

@@ -35,13 +35,14 @@ def prepare(
     model: str,
 ) -> Draft:
     configuration = conditions.configuration
-    ruling = gate.judge(augmentation, transcript, conditions, endpoint)
+    cargo = gate.Cargo(augmentation.system_prompt_uid, augmentation.injected, transcript)
+    ruling = gate.judge(cargo, conditions, endpoint)
     withheld = {source.uid for source in ruling.withheld}
     at_round_limit = transcript.round > augmentation.max_rounds
 
-    wanted = (
-        [] if at_round_limit else [name for name in augmentation.tools if name not in transcript.hidden_tools]
-    )
+    wanted = [
+        name for name in augmentation.tools if not at_round_limit and name not in transcript.hidden_tools
+    ]
     tools = still_allowed(wanted, conditions)
     hidden = {
         name: "It is no longer available to this configuration." for name in wanted if name not in tools

@@ -1,15 +1,18 @@
 """The ceiling: may what this transcript carries go to this provider, as both stand now?"""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
+
+from sqlalchemy import bindparam, select
 
 from backend.actor import Actor
 from backend.audit import Action
+from backend.db import execute, while_unchanged
 from backend.library import lookup
-from backend.models import StepKind
+from backend.models import Configuration, StepKind, SystemPrompt
 from backend.providers.messages import Endpoint
-from backend.runs.compose import RunAugmentation
+from backend.runs.compose import Injected
 from backend.runs.conditions import Conditions
 from backend.runs.trace import RunTrace
 from backend.runs.transcript import Transcript
@@ -19,11 +22,25 @@ from backend.trust import Carried, Verdict, strictest
 TELLRUN = Actor.system("Tellrun")
 
 
+class Cargo(NamedTuple):
+    """What a run carries, by reference."""
+
+    system_prompt_uid: int
+    sources: Sequence[Injected]
+    transcript: Transcript
+    about_to_call: Sequence[str] = ()  # a resume also answers for the results that it is about to add
+
+
+class Weight(NamedTuple):
+    strictest: Carried | None
+    deleted: list[Carried]  # with their last class; they count for nothing in the verdict
+
+
 @dataclass(frozen=True)
 class Ruling:
     verdict: Verdict
     refused: bool
-    deleted: list[Carried]  # with their last class; they count for nothing in the verdict
+    deleted: list[Carried]
 
     @property
     def withheld(self) -> list[Carried]:
@@ -31,34 +48,42 @@ class Ruling:
         return [source for source in self.deleted if not self.verdict.zone.admits(source.data_class)]
 
 
-def judge(
-    augmentation: RunAugmentation,
-    transcript: Transcript,
-    conditions: Conditions,
-    endpoint: Endpoint,
-    about_to_call: Iterable[Carried] = (),
-) -> Ruling:
-    existing, deleted = lookup.for_text_already_sent(
-        [(source.kind, source.uid) for source in augmentation.injected]
+def judge(cargo: Cargo, conditions: Conditions, endpoint: Endpoint) -> Ruling:
+    [weight] = weigh([cargo])
+    verdict = Verdict(endpoint.name, endpoint.zone, weight.strictest)
+    return Ruling(verdict, conditions.enforced and not verdict.allowed, weight.deleted)
+
+
+def judge_resume(trace: RunTrace, conditions: Conditions, denied: Collection[str] = ()) -> Ruling:
+    composed, upcoming = (
+        trace.augmentation,
+        trace.transcript.tools_to_call(conditions.configuration.tools, denied),
     )
-    items = [*map(carried, existing), *_tools_with_results(transcript), *about_to_call]
-    if augmentation.system_prompt:
-        configuration = conditions.configuration
-        replaced = augmentation.system_prompt_uid != configuration.system_prompt_uid
-        name = configuration.name + (" (an earlier wording)" if replaced else "")
-        items.insert(0, Carried("system prompt", configuration.uid, name, conditions.system_prompt_class))
-    verdict = Verdict(endpoint.name, endpoint.zone, strictest(items))
-    return Ruling(verdict, conditions.enforced and not verdict.allowed, [*map(carried, deleted)])
+    cargo = Cargo(composed.system_prompt_uid, composed.injected, trace.transcript, upcoming)
+    return judge(cargo, conditions, conditions.endpoint)
 
 
-def judge_resume(trace: RunTrace, conditions: Conditions, denied: Iterable[str] = ()) -> Ruling:
-    """A resume also answers for the results that its calls are about to add."""
-    calls = [
-        call for call in trace.transcript.open_calls if not (call.error or call.denied or call.key in denied)
-    ]
-    tools = catalog.find({call.tool for call in calls} & set(conditions.configuration.tools))
-    upcoming = [tools[call.tool].carried for call in calls if call.tool in tools]
-    return judge(trace.augmentation, trace.transcript, conditions, conditions.endpoint, upcoming)
+def weigh(cargoes: Sequence[Cargo]) -> list[Weight]:
+    """By the classes of this moment. Pages ask about many runs, and that takes no more reads than one."""
+    keys = dict.fromkeys((source.kind, source.uid) for cargo in cargoes for source in cargo.sources)
+    existing, deleted = (
+        {record.uid: Carried(record.kind, record.uid, record.name, record.data_class) for record in records}
+        for records in lookup.for_text_already_sent(list(keys))
+    )
+    prompts = _system_prompts(tuple({cargo.system_prompt_uid for cargo in cargoes}))
+    results = [cargo.transcript.results_from_servers for cargo in cargoes]
+    classes = catalog.server_classes({uid for served in results for uid, _ in served})
+    tools = catalog.find({name for cargo in cargoes for name in cargo.about_to_call})
+    weights = []
+    for cargo, served in zip(cargoes, results, strict=True):
+        carried = [
+            *_among(prompts, [cargo.system_prompt_uid]),
+            *_among(existing, [source.uid for source in cargo.sources]),
+            *(Carried("tool", uid, name, classes[uid]) for uid, name in served),
+            *(tools[name].carried for name in cargo.about_to_call if name in tools),
+        ]
+        weights.append(Weight(strictest(carried), _among(deleted, [source.uid for source in cargo.sources])))
+    return weights
 
 
 def record_refusal(
@@ -74,14 +99,24 @@ def facts_of(verdict: Verdict) -> dict[str, Any]:
     return {"message": verdict.message, "zone": verdict.zone, "source": source}
 
 
-def carried(record: lookup.Record) -> Carried:
-    return Carried(record.kind, record.uid, record.name, record.data_class)
+def _among(known: dict[int, Carried], uids: list[int]) -> list[Carried]:
+    return [known[uid] for uid in uids if uid in known]
 
 
-def _tools_with_results(transcript: Transcript) -> list[Carried]:
-    results = [call.result.facts for call in transcript.calls.values() if call.result]
-    served = [facts for facts in results if facts["server_uid"]]
-    classes = catalog.server_classes({facts["server_uid"] for facts in served})
-    return [
-        Carried("tool", facts["server_uid"], facts["tool"], classes[facts["server_uid"]]) for facts in served
-    ]
+_CLASSIFIED_PROMPTS = (
+    select(
+        *SystemPrompt.__table__.columns, Configuration.name, Configuration.system_prompt_uid.label("current")
+    )
+    .join(Configuration, Configuration.uid == SystemPrompt.configuration_uid)
+    .where(SystemPrompt.uid.in_(bindparam("uids", expanding=True)), SystemPrompt.data_class.is_not(None))
+)
+
+
+@while_unchanged
+def _system_prompts(uids: tuple[int, ...]) -> dict[int, Carried]:
+    prompts = {}
+    for row in execute(_CLASSIFIED_PROMPTS, {"uids": uids}).all():
+        if row.text.strip():  # a blank one is not sent
+            name = row.name if row.uid == row.current else f"{row.name} (an earlier wording)"
+            prompts[row.uid] = Carried("system prompt", row.configuration_uid, name, row.data_class)
+    return prompts

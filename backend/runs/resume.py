@@ -1,7 +1,7 @@
 """People's part in a paused run: deciding on its calls, and answering its questions."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -138,7 +138,7 @@ def _resume(
     trace: RunTrace,
     conditions: Conditions,
     record: Callable[[], None],
-    denied: Iterable[str] = (),
+    denied: Collection[str] = (),
 ) -> str | None:
     """Store what the person said and free the run, or store the ceiling's refusal and return it."""
     ruling = gate.judge_resume(trace, conditions, denied)

@@ -79,8 +79,7 @@ class RunTrace:
         return receipts.augmentation_of(self.run.id, self.transcript.composed)
 
     def conditions(self) -> conditions.Conditions:
-        carried_prompt = (self.transcript.composed or {}).get("system_prompt_uid")
-        return conditions.read(self.run.configuration_uid, self.run.user_uid, carried_prompt)
+        return conditions.read(self.run.configuration_uid, self.run.user_uid)
 
     def add(
         self,

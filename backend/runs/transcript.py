@@ -4,7 +4,7 @@ The steps are the only checkpoint. A transcript that ends in calls without resul
 so starting, resuming and recovering all go on from the same place.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -84,6 +84,18 @@ class Transcript:
     @property
     def open_calls(self) -> list[Call]:
         return [call for call in self.turns[-1].calls if call.result is None] if self.turns else []
+
+    @property
+    def results_from_servers(self) -> list[tuple[int, str]]:
+        """The tool server's uid and the tool's name, for each."""
+        results = [call.result.facts for call in self.calls.values() if call.result]
+        return [(facts["server_uid"], facts["tool"]) for facts in results if facts["server_uid"]]
+
+    def tools_to_call(self, allowed: Collection[str], denied_keys: Collection[str] = ()) -> list[str]:
+        runnable = (
+            call for call in self.open_calls if not (call.error or call.denied or call.key in denied_keys)
+        )
+        return [call.tool for call in runnable if call.tool in allowed]
 
     def add(self, step: Step) -> None:
         facts, content = step.facts, step.content or {}

@@ -10,8 +10,6 @@ from contextlib import AsyncExitStack, ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 
 import anyio
-from anyio.abc import TaskStatus
-from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 from backend import limits, settings, vault
 from backend.errors import Unreachable
@@ -21,6 +19,8 @@ from backend.tools.tool import CallContext, CutOff, Result
 
 if TYPE_CHECKING:
     import mcp
+    from anyio.abc import TaskStatus
+    from anyio.from_thread import BlockingPortal
 
 CONNECT_SECONDS = 30
 MOST_PAGES = 100
@@ -44,7 +44,7 @@ class _Session(NamedTuple):
 
 _lock = threading.Lock()
 _stack = ExitStack()
-_portals: list[BlockingPortal] = []
+_portals: list["BlockingPortal"] = []
 _sessions: dict[int, _Session] = {}
 _connecting: dict[int, threading.Lock] = defaultdict(threading.Lock)
 
@@ -115,7 +115,7 @@ def _open(server: Server, errors: TextIO | None) -> _Session:
 
 
 async def _hold_open(
-    server: Server, secrets: dict[str, str], errors: TextIO | None, task_status: TaskStatus[Any]
+    server: Server, secrets: dict[str, str], errors: TextIO | None, task_status: "TaskStatus[Any]"
 ) -> None:
     import httpx2
     import mcp
@@ -169,17 +169,25 @@ async def _every_tool(client: "mcp.Client") -> list["mcp.Tool"]:
 
 
 def _text_of(result: Any) -> str:
-    parts = [
-        getattr(getattr(block, "resource", block), "text", None) or str(getattr(block, "uri", ""))
-        or ("" if block.type == "text" else f"[{block.type} left out]")
-        for block in result.content
-    ]  # fmt: skip
-    return "\n".join(parts) or (
-        "" if result.structured_content is None else to_json(result.structured_content)
-    )
+    if (text := "\n".join(map(_text_of_block, result.content))) or result.structured_content is None:
+        return text
+    return to_json(result.structured_content)
 
 
-def _portal() -> BlockingPortal:
+def _text_of_block(block: Any) -> str:
+    match block.type:
+        case "text":
+            return str(block.text)
+        case "resource_link":
+            return str(block.uri)
+        case "resource" if getattr(block.resource, "text", None):
+            return str(block.resource.text)
+    return f"[{block.type} left out]"
+
+
+def _portal() -> "BlockingPortal":
+    from anyio.from_thread import start_blocking_portal
+
     with _lock:
         if not _portals:
             _portals.append(_stack.enter_context(start_blocking_portal()))

@@ -41,8 +41,9 @@ def answer_fields(story: Story) -> list[SchemaField]:
 def inbox() -> str:
     run_ids = run_list.waiting_for(actor(), from_query(Paging).after, PER_PAGE + 1)
     stories = [story for story in run_story.load_many(run_ids[:PER_PAGE]) if story.pending]
+    after = run_ids[PER_PAGE - 1] if run_ids[PER_PAGE:] else None
     return render_template(
-        "approvals/inbox.html", stories=stories, after=run_ids[PER_PAGE - 1] if run_ids[PER_PAGE:] else None
+        "approvals/inbox.html", stories=stories, obstacles=run_story.obstacles(stories), after=after
     )
 
 
@@ -85,7 +86,7 @@ def _respond(run_id: int, act: Callable[[Story], None], done: str) -> Response:
     if form.status == 200 and not is_htmx():
         return go_back(url_for("agent_run.show", run_id=run_id), done.format(run_id))
     story = run_story.load(actor(), run_id)
-    if story.refusal and story.refusal.facts["message"] in form.message:
+    if story.obstacle and story.obstacle.message in form.message:
         form.message = ""  # the card shows the refusal itself
     template = "agent_run/_run.html" if is_htmx() else "agent_run/show.html"
     card = form if form.status != 200 else None

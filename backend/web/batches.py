@@ -18,6 +18,8 @@ from backend.web.forms import Form, fingerprint, from_query, go, saving, text
 from backend.web.guard import actor, takes_upload
 
 blueprint = Blueprint("batches", __name__, url_prefix="/batches")
+FIRST_ROWS = 5
+ROWS_PER_PAGE = 50
 
 
 class Paging(Fields):
@@ -34,28 +36,32 @@ def index() -> str:
 @blueprint.route("/new", methods=["GET", "POST"])
 @takes_upload
 def new() -> Response:
-    form, token, shown = Form.of(RunRequest), text("upload"), dict[str, Any]()
+    form, token = Form.of(RunRequest), text("upload")
     if chosen := request.files.get("file"):
         token = submit.keep_upload(actor(), chosen.filename or "", chosen.read())
+    shown: dict[str, Any] = {}  # what has been read stays on the page, even if a later check fails
     with form.catching():
-        if token or saving():
-            upload = submit.kept_upload(actor(), token)
-            shown["filename"], content = upload.filename, upload.content
-            shown["sheet"] = submit.read_sheet(content, text("prompt"))  # its columns help with the prompt
-            if saving() and text("prompt"):
-                planned = submit.plan(shown["sheet"], form.values)
-                shown["previewed"] = fingerprint(token, form.values)
-                if text("action") == "queue" and text("previewed") == shown["previewed"]:
-                    return go(
-                        url_for(".show", batch_id=submit.queue(actor(), shown["filename"], planned, token).id)
-                    )
-                shown["preview"] = submit.preview(actor(), planned)
-                if text("action") == "queue":
-                    form.message = (
-                        "You changed something after the preview. Look at the new one, then queue it."
-                    )
+        if (token or saving()) and (batch_id := _preview_or_queue(form, token, shown)):
+            return go(url_for(".show", batch_id=batch_id))
     form.values["file"] = None
     return form.render("batches/new.html", configurations=configurations.every(), token=token, **shown)
+
+
+def _preview_or_queue(form: Form, token: str, shown: dict[str, Any]) -> int | None:
+    """Only exactly what has been previewed is queued."""
+    upload = submit.kept_upload(actor(), token)
+    shown["filename"] = upload.filename
+    shown["sheet"] = submit.read_sheet(upload.content, text("prompt"))  # its columns help with the prompt
+    if not (saving() and text("prompt")):
+        return None
+    planned = submit.plan(shown["sheet"], form.values)
+    shown["previewed"] = fingerprint(token, form.values)
+    if text("action") == "queue":
+        if text("previewed") == shown["previewed"]:
+            return submit.queue(actor(), shown["filename"], planned, token).id
+        form.message = "You changed something after the preview. Look at the new one, then queue it."
+    shown["preview"] = submit.preview(actor(), planned)
+    return None
 
 
 @blueprint.get("/<int:batch_id>")
@@ -71,11 +77,18 @@ def show(batch_id: int) -> Response | str:
         counts=counts,
         version=version,
         groups=groups,
-        first_rows=progress.first_rows(batch_id),
+        first_rows=progress.rows(batch_id, progress.RowFilter(), FIRST_ROWS).rows,
         still_off=_still_off(groups),
         wait=waiting.of_batch(batch_id) if not counts.by_status[Status.RUNNING] else None,
         time_left=progress.time_left(batch, counts),
     )
+
+
+@blueprint.get("/<int:batch_id>/rows")
+def rows(batch_id: int) -> str:
+    batch, wanted = control.get(actor(), batch_id), from_query(progress.RowFilter)
+    page, counts = progress.rows(batch_id, wanted, ROWS_PER_PAGE), progress.counts([batch_id])[batch_id]
+    return render_template("batches/rows.html", batch=batch, wanted=wanted, page=page, counts=counts)
 
 
 @blueprint.post("/<int:batch_id>/<action>")
@@ -86,18 +99,16 @@ def act(batch_id: int, action: str) -> Response:
         for record in _still_off(progress.groups(control.get(actor(), batch_id).id)):
             sources.switch(actor(), record.kind, [record.uid], True)
     queued = control.ACTIONS[action](actor(), batch_id)
-    return go(
-        url_for(".show", batch_id=batch_id),
-        "" if queued is None else f"{plural(queued, 'row')} queued again.",
-    )
+    notice = "" if queued is None else f"{plural(queued, 'row')} queued again."
+    return go(url_for(".show", batch_id=batch_id), notice)
 
 
 @blueprint.get("/<int:batch_id>/results.<any(csv, xlsx):extension>")
 def results_of(batch_id: int, extension: str) -> Response:
-    return download(
-        results.table(control.get(actor(), batch_id), request.url_root), f"batch-{batch_id}", extension
-    )
+    table = results.table(control.get(actor(), batch_id), request.url_root)
+    return download(table, f"batch-{batch_id}", extension)
 
 
 def _still_off(groups: list[progress.Group]) -> list[lookup.Record]:
-    return run_story.still_off([drop for group in groups for drop in group.receipt.dropped])
+    dropped = [drop for group in groups for drop in group.receipt.dropped]
+    return run_story.still_off(dropped, lookup.read(sorted({(drop.kind, drop.uid) for drop in dropped})))

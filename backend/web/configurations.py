@@ -8,7 +8,7 @@ from backend.library import lookup
 from backend.providers import manage as providers
 from backend.runs import dispatch, submit
 from backend.tools import catalog
-from backend.web.forms import Form, go, saving
+from backend.web.forms import Form, go, go_back, saving
 from backend.web.guard import actor, admin_only
 
 blueprint = Blueprint("configurations", __name__, url_prefix="/configurations")
@@ -34,12 +34,8 @@ def show(uid: int) -> str:
 @blueprint.route("/new", methods=["GET", "POST"])
 @admin_only
 def new() -> Response:
-    form = _form(
-        None,
-        provider_uid=request.args.get("provider"),
-        model=request.args.get("model"),
-        name=request.args.get("name"),
-    )
+    given = request.args.get
+    form = _form(None, provider_uid=given("provider"), model=given("model"), name=given("name"))
     if saving():
         with form.catching():
             configuration = configurations.create(actor(), form.values)
@@ -55,7 +51,7 @@ def edit(uid: int) -> Response:
         with form.catching():
             configuration = configurations.update(actor(), uid, form.values)
             dispatch.reconsider_budgets()
-            return go(url_for(".show", uid=uid), f"“{configuration.name}” is saved.")
+            return go_back(url_for(".show", uid=uid), f"“{configuration.name}” is saved.")
     return _editor(form, configurations.get(uid))
 
 
@@ -69,12 +65,9 @@ def delete(uid: int) -> Response:
 def _form(stored: object, **given: object) -> Form:
     form = Form.of(ConfigurationFields, stored, **given)
     if request.method == "POST":
-        pairs = zip(
-            request.form.getlist("fallback_provider"), request.form.getlist("fallback_model"), strict=False
-        )
-        form.values["fallbacks"] = [
-            {"provider_uid": uid, "model": model} for uid, model in pairs if uid or model
-        ]
+        uids, models = request.form.getlist("fallback_provider"), request.form.getlist("fallback_model")
+        filled = (pair for pair in zip(uids, models, strict=False) if any(pair))
+        form.values["fallbacks"] = [{"provider_uid": uid, "model": model} for uid, model in filled]
     return form
 
 

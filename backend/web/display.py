@@ -20,6 +20,7 @@ from backend.reports import run_list
 from backend.runs import resume, wording
 from backend.text import plural, to_json
 from backend.trust import DataClass, Zone
+from backend.web.guard import way_back
 
 MARKDOWN_CHARS = 200_000
 
@@ -41,6 +42,7 @@ def init_app(app: Flask) -> None:
         once=lambda: secrets.token_hex(8),
         here=lambda: request.full_path.rstrip("?"),
         with_query=with_query,
+        way_back=way_back,
         viewer_zone=viewer_zone,
     )
 
@@ -126,11 +128,10 @@ def number(value: float | None) -> str:
 
 
 def money(value: float | None) -> str:
-    return (
-        "unknown"
-        if value is None
-        else f"{value:,.{2 if value >= 1 or not value else 4 if value >= 0.001 else 6}f}"
-    )
+    if value is None:
+        return "unknown"
+    decimals = 2 if value >= 1 or not value else 4 if value >= 0.001 else 6
+    return f"{value:,.{decimals}f}"
 
 
 def words(name: str) -> str:

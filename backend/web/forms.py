@@ -13,7 +13,7 @@ from backend.errors import Conflict, Forbidden, Invalid, Unreachable
 from backend.fields import F, Fields, parse
 from backend.text import clean, unix_lines
 from backend.web.display import viewer_zone
-from backend.web.guard import local_path
+from backend.web.guard import way_back
 
 
 @dataclass
@@ -105,4 +105,4 @@ def go(url: str, message: str = "") -> Response:
 
 
 def go_back(default: str, message: str = "") -> Response:
-    return go(local_path(request.values.get("next"), default), message)
+    return go(way_back(default), message)

@@ -8,16 +8,16 @@ from datetime import timedelta
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-from flask import Flask, Response, current_app, request
-from flask_login import LoginManager, UserMixin, current_user, login_user
+from flask import Flask, Response, current_app, request, session
+from flask_login import LoginManager, UserMixin, current_user, login_user, logout_user
 from flask_wtf import CSRFProtect
 from werkzeug.exceptions import BadRequest, Unauthorized
 from werkzeug.middleware.proxy_fix import ProxyFix
 from werkzeug.routing import BaseConverter, IntegerConverter, Map
 
 from backend import limits, settings
+from backend.accounts import sign_ins
 from backend.actor import Actor
-from backend.db import db
 from backend.models import SourceKind, User
 
 View = TypeVar("View", bound=Callable[..., Any])
@@ -39,9 +39,9 @@ def takes_upload(view: View) -> View:
 
 
 class SignedIn(UserMixin):  # type: ignore[misc]
-    def __init__(self, user: User) -> None:
-        self.actor = Actor.of(user)
-        self.id = f"{user.uid}:{user.sign_in_generation}"
+    def __init__(self, token: str, holder: Actor) -> None:
+        self.id = token
+        self.actor = holder
 
 
 def actor() -> Actor:
@@ -50,13 +50,21 @@ def actor() -> Actor:
 
 
 def sign_in(user: User) -> None:
-    login_user(SignedIn(user))
+    holder = Actor.of(user)
+    login_user(SignedIn(sign_ins.start(holder.uid), holder))
 
 
-def local_path(target: str | None, default: str = "/") -> str:
-    """Where a form may send the browser next: only to a page of this site."""
-    safe = target and target.startswith("/") and not target.startswith("//") and "\\" not in target
-    return target if target and safe and target.isprintable() else default
+def sign_out() -> None:
+    sign_ins.end(current_user.id)
+    logout_user()
+    session.clear()
+
+
+def way_back(default: str = "/") -> str:
+    """The page that the request names as `next`, if it is one of this site."""
+    target = request.values.get("next", "")
+    is_local = target.startswith("/") and not target.startswith("//") and "\\" not in target
+    return target if is_local and target.isprintable() else default
 
 
 class _Number(IntegerConverter):
@@ -82,7 +90,7 @@ def init_app(app: Flask, configured: settings.Settings) -> None:
         MAX_CONTENT_LENGTH=limits.REQUEST_BYTES,
         MAX_FORM_MEMORY_SIZE=limits.REQUEST_BYTES,
         MAX_FORM_PARTS=4 * limits.SOURCES_PER_KIND,
-        PERMANENT_SESSION_LIFETIME=timedelta(days=14),
+        PERMANENT_SESSION_LIFETIME=sign_ins.LIFETIME,
         SEND_FILE_MAX_AGE_DEFAULT=timedelta(hours=1),
         SESSION_COOKIE_NAME="tellrun",
         SESSION_COOKIE_SAMESITE="Lax",
@@ -111,9 +119,9 @@ def _behind_proxy(application: Any, configured: settings.Settings) -> Any:
     return ProxyFix(at_public_address, x_for=configured.proxy_count, x_proto=0)
 
 
-def _load_user(identity: str) -> SignedIn | None:
-    user = db.session.get(User, int(identity.partition(":")[0]))
-    return SignedIn(user) if user and user.active and SignedIn(user).id == identity else None
+def _load_user(token: str) -> SignedIn | None:
+    holder = sign_ins.holder_of(token)
+    return SignedIn(token, holder) if holder else None
 
 
 def _check_host() -> None:

@@ -74,10 +74,8 @@ def edit(kind: SourceKind, uid: int) -> Response:
     if request.method == "POST":
         with form.catching():
             source = sources.update(actor(), kind, uid, form.without("active"))
-            return go(
-                url_for(".show", kind=kind, uid=uid),
-                f"Saved. “{source.name}” is at revision {source.revision}.",
-            )
+            saved = f"Saved. “{source.name}” is at revision {source.revision}."
+            return go_back(url_for(".show", kind=kind, uid=uid), saved)
     source, clash = sources.get(kind, uid), None
     if form.status == 409:
         clash = difference.between(source.text, form.values["text"])

@@ -27,13 +27,9 @@ def health() -> tuple[dict[str, object], int]:
         workers = len(status.live_workers())
     except SQLAlchemyError:
         return {"status": "down", "database": False}, 503
-    redis = queues().reachable()
-    return {
-        "status": "ok" if redis and workers else "degraded",
-        "database": True,
-        "redis": redis,
-        "workers": workers,
-    }, 200
+    reachable = queues().reachable()
+    parts = {"database": True, "redis": reachable if queues().redis_url else None, "workers": workers}
+    return {"status": "ok" if reachable and workers else "degraded", **parts}, 200
 
 
 @blueprint.get("/status")

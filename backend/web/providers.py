@@ -8,7 +8,7 @@ from backend.providers import connection, manage
 from backend.providers.presets import PRESETS
 from backend.reports import impact
 from backend.text import plural
-from backend.web.forms import Form, go
+from backend.web.forms import Form, go, go_back
 from backend.web.guard import actor, admin_only
 
 blueprint = Blueprint("providers", __name__, url_prefix="/providers")
@@ -42,7 +42,7 @@ def edit(uid: int) -> Response:
         with form.catching():
             keeps_key = not form.values["api_key"] and "remove_key" not in request.form
             provider = manage.update(actor(), uid, form.without("api_key") if keeps_key else form.values)
-            return go(url_for(".edit", uid=uid), f"“{provider.name}” is saved.")
+            return go_back(url_for(".edit", uid=uid), f"“{provider.name}” is saved.")
     provider = manage.get(uid)
     return form.render(
         "providers/edit.html",

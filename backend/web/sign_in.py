@@ -3,7 +3,6 @@
 from typing import Any
 
 from flask import Blueprint, Flask, Response, current_app, request, session, url_for
-from flask_login import logout_user
 from limits import RateLimitItemPerMinute
 from limits.storage import MemoryStorage
 from limits.strategies import FixedWindowRateLimiter
@@ -66,8 +65,7 @@ def form() -> Response:
 
 @blueprint.post("/sign-out")
 def sign_out() -> Response:
-    logout_user()
-    session.clear()
+    guard.sign_out()
     return go(url_for(".form"))
 
 
@@ -86,7 +84,7 @@ def welcome(token: str) -> Response:
 @blueprint.get("/sign-in/sso")
 @guard.public
 def start_sso() -> Any:
-    session["after_sso"] = guard.local_path(request.args.get("next"))
+    session["after_sso"] = guard.way_back()
     return _ask_provider(lambda provider: provider.authorize_redirect(url_for(".finish_sso", _external=True)))
 
 

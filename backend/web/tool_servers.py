@@ -2,9 +2,10 @@
 
 from flask import Blueprint, Response, request, url_for
 
+from backend.models import ToolServer
 from backend.text import plural
 from backend.tools import builtin, servers
-from backend.web.forms import Form, go
+from backend.web.forms import Form, go, go_back
 from backend.web.guard import actor, admin_only
 
 blueprint = Blueprint("tool_servers", __name__, url_prefix="/tools")
@@ -16,10 +17,7 @@ def index() -> Response:
     form = Form.of(servers.AddressFields)
     if request.method == "POST":
         with form.catching():
-            server = servers.add_address(actor(), form.values)
-            return go(
-                url_for(".edit", uid=server.uid), f"Connected. It has {plural(len(server.tools), 'tool')}."
-            )
+            return _connected(servers.add_address(actor(), form.values))
     return form.render("tools/index.html", servers=servers.every(), builtin=builtin.BY_NAME.values())
 
 
@@ -35,17 +33,14 @@ def edit(uid: int) -> Response:
         with form.catching():
             keeps_token = not form.values["token"] and "remove_token" not in request.form
             servers.update(actor(), uid, form.without("token") if keeps_token else form.values)
-            return go(url_for(".edit", uid=uid), f"“{server.name}” is saved.")
+            return go_back(url_for(".edit", uid=uid), f"“{server.name}” is saved.")
     return form.render("tools/edit.html", server=servers.get(uid))
 
 
 @blueprint.post("/<int:uid>/refresh")
 @admin_only
 def refresh(uid: int) -> Response:
-    return go(
-        url_for(".edit", uid=uid),
-        f"Connected. It has {plural(len(servers.refresh(actor(), uid).tools), 'tool')}.",
-    )
+    return _connected(servers.refresh(actor(), uid))
 
 
 @blueprint.post("/<int:uid>/delete")
@@ -53,3 +48,7 @@ def refresh(uid: int) -> Response:
 def delete(uid: int) -> Response:
     servers.delete(actor(), uid)
     return go(url_for(".index"), "The tool server is removed.")
+
+
+def _connected(server: ToolServer) -> Response:
+    return go(url_for(".edit", uid=server.uid), f"Connected. It has {plural(len(server.tools), 'tool')}.")

@@ -9,7 +9,14 @@ from tests.support.model_server import Responds, Says
 PAGES = [
     *("/", "/playground", "/playground?run=2", "/runs", "/runs?status=cancelled&text=nothing", "/approvals"),
     *(f"/runs/{n}" for n in range(1, 8)),
-    *("/runs/1/steps/2", "/runs/compare?a=1&b=2", "/batches", "/batches/new", "/batches/1"),
+    *(
+        "/runs/1/steps/2",
+        "/runs/compare?a=1&b=2",
+        "/batches",
+        "/batches/new",
+        "/batches/1",
+        "/batches/1/rows",
+    ),
     *(
         "/snippets",
         "/snippets/new",

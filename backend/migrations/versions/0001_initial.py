@@ -17,8 +17,8 @@ def upgrade() -> None:
     op.execute("INSERT INTO generation (value) VALUES (0)")
     op.execute("INSERT INTO installation (id, queue_paused, enforcement) VALUES (1, false, 'enforce')")
     op.execute(
-        "INSERT INTO account (uid, name, folded_name, role, active, sign_in_generation) "
-        "VALUES (0, 'Command line', 'command line', 'admin', false, 0)"
+        "INSERT INTO account (uid, name, folded_name, role, active) "
+        "VALUES (0, 'Command line', 'command line', 'admin', false)"
     )
 
 
@@ -46,7 +46,6 @@ def _create_tables() -> None:
         sa.Column("active", sa.Boolean(), nullable=False),
         sa.Column("password_hash", sa.Text, nullable=True),
         sa.Column("sso_subject", sa.Text, nullable=True),
-        sa.Column("sign_in_generation", NUMBER, nullable=False),
         sa.Column("daily_token_limit", NUMBER, nullable=True),
         sa.PrimaryKeyConstraint("uid", name="pk_account"),
         sa.UniqueConstraint("email", name="uq_account_email"),
@@ -195,6 +194,15 @@ def _create_tables() -> None:
         sa.PrimaryKeyConstraint("uid", name="pk_configuration"),
         sqlite_autoincrement=True,
     )
+    op.create_table(
+        "sign_in",
+        sa.Column("digest", sa.Text, nullable=False),
+        sa.Column("user_uid", NUMBER, nullable=False),
+        sa.Column("expires_at", INSTANT, nullable=False),
+        sa.ForeignKeyConstraint(["user_uid"], ["account.uid"], name="fk_sign_in_user_uid"),
+        sa.PrimaryKeyConstraint("digest", name="pk_sign_in"),
+    )
+    op.create_index("ix_sign_in_user_uid", "sign_in", ["user_uid"])
     op.create_table(
         "password_link",
         sa.Column("digest", sa.Text, nullable=False),

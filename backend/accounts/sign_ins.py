@@ -1,0 +1,42 @@
+"""Sign-ins. A cookie holds only a token, so one that has been ended cannot be used again, even as a copy."""
+
+import secrets
+from datetime import timedelta
+
+from sqlalchemy import bindparam, delete, select
+
+from backend.accounts.tokens import digest
+from backend.actor import Actor
+from backend.clock import now
+from backend.db import db, execute, transaction
+from backend.models import SignIn, User
+
+LIFETIME = timedelta(days=14)
+_HOLDER = (
+    select(User.uid, User.name, User.role)
+    .join(SignIn)
+    .where(SignIn.digest == bindparam("digest"), SignIn.expires_at > bindparam("now"), User.active)
+)
+
+
+def start(user_uid: int) -> str:
+    token = secrets.token_urlsafe(32)
+    with transaction():
+        execute(delete(SignIn).where(SignIn.user_uid == user_uid, SignIn.expires_at < now()))
+        db.session.add(SignIn(digest=digest(token), user_uid=user_uid, expires_at=now() + LIFETIME))
+    return token
+
+
+def holder_of(token: str) -> Actor | None:
+    row = execute(_HOLDER, {"digest": digest(token), "now": now()}).first()
+    return Actor(*row) if row else None
+
+
+def end(token: str) -> None:
+    with transaction():
+        execute(delete(SignIn).where(SignIn.digest == digest(token)))
+
+
+def end_all(user_uid: int) -> None:
+    """Call inside the transaction that gives the reason."""
+    execute(delete(SignIn).where(SignIn.user_uid == user_uid))
