@@ -16,7 +16,7 @@ from backend.library import lookup
 from backend.models import WAITING, DropReason, Enforcement, Key, ProviderKind, Run, Status, StepKind
 from backend.providers.messages import Message
 from backend.reports import waiting
-from backend.runs import access, gate, prompt, receipts
+from backend.runs import access, gate, prompt, receipts, submit
 from backend.runs.compose import Dropped
 from backend.runs.receipts import Receipt
 from backend.runs.transcript import Step, Transcript, stored_steps
@@ -54,6 +54,13 @@ class Story:
     @cached_property
     def obstacle(self) -> Verdict | None:
         return obstacles([self]).get(self.run.id) if self.pending else None
+
+    @cached_property
+    def would_start_now(self) -> bool:
+        """Whether the ceiling would let a new run of the same request start."""
+        if self.run.purged or self.run.configuration.deleted_at:
+            return False
+        return not submit.preview(Actor.of(self.run.user), submit.request_of(self.run)).draft.ruling.refused
 
     @property
     def last_send(self) -> dict[str, Any] | None:

@@ -118,3 +118,17 @@ def test_sign_in_leads_only_to_this_site(office, target):
 def test_signing_out_ends_the_sign_in(office):
     office.ben.pages.submit("/sign-out")
     assert not signed_in(office.ben.pages)
+
+
+def test_signing_out_ends_copies_of_that_cookie_and_no_other_sign_in(office):
+    here, copy, elsewhere = office.ben.pages, Pages(office.app), sign_in(office, "Ben")[0]
+    copy.client.set_cookie("tellrun", here.client.get_cookie("tellrun").value)
+    assert signed_in(copy)
+    here.submit("/sign-out")
+    assert [signed_in(pages) for pages in (here, copy, elsewhere)] == [False, False, True]
+
+
+def test_a_sign_in_expires(office):
+    assert signed_in(office.ben.pages)
+    office.sql("UPDATE sign_in SET expires_at = 0")
+    assert not signed_in(office.ben.pages)

@@ -1,11 +1,12 @@
 import csv
 import io
+import re
 
 import openpyxl
 import pytest
 
 from tests.support.model_server import ANSWER, Responds, Says
-from tests.support.office import field_of, words_of
+from tests.support.office import field_of, link_of, words_of
 
 
 def start(office, rows, prompt="Row {{n}}", status=201, **fields):
@@ -160,3 +161,21 @@ def test_every_repeated_uid_field_reaches_the_rows(office, kind):
     start(office, [1], **{f"{kind}_uids": uids})
     office.work()
     assert [line["uid"] for line in office.read({"id": 1})["injected"]] == uids
+
+
+def test_every_rows_answer_can_be_read_in_order_and_filtered(office, model):
+    tone = office.add_source("snippet", "Tone")
+    start(office, range(1, 53), snippet_uids=[tone])
+    model.script(Says("**First**"), Responds(400, {"error": {"message": "No such thing"}}))
+    model.before_reply = lambda _: len(model.received) != 51 or office.switch_off("snippet", tone)
+    office.work()
+
+    def numbers(path):
+        return [int(n) for n in re.findall(r">Row (\d+)</a>", office.ben.pages.open(path).text)]
+
+    first = office.ben.pages.open("/batches/1/rows")
+    assert "<strong>First</strong>" in first.text
+    assert numbers("/batches/1/rows") + numbers(link_of(first, "Next rows")) == list(range(1, 53))
+    assert numbers("/batches/1/rows?has_drops=on") == [52]
+    assert numbers("/batches/1/rows?status=failed") == [2]
+    assert "No such thing" in office.ben.pages.read("/batches/1/rows?status=failed")

@@ -108,3 +108,12 @@ def test_an_admin_goes_from_a_sources_impact_to_its_revisions_and_destinations(o
     expect(page.locator("tbody tr")).to_have_text([re.compile("Sent")])
     page.get_by_role("link", name="Overview").click()
     expect(page.locator(".chart.runs b")).to_have_text("2")
+
+
+def test_on_a_phone_the_menu_holds_every_page(office, browse_as):
+    page = browse_as(office.ada, viewport={"width": 360, "height": 640})
+    page.goto("/runs")
+    expect(page.get_by_role("link", name="Settings")).to_be_hidden()
+    page.get_by_role("button", name="Menu").click()
+    page.get_by_role("link", name="Settings").click()
+    expect(page.get_by_role("heading", name="Settings")).to_be_visible()

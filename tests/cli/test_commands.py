@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
@@ -12,6 +13,7 @@ import requests
 
 from backend.settings import Settings
 from tests.support.model_server import ANSWER, Responds, Says
+from tests.support.office import Office
 from tests.support.processes import Process, tellrun
 from tests.support.services import NOTES_SERVER, eventually
 
@@ -121,6 +123,9 @@ def test_a_backup_made_while_serving_restores_with_its_key_into_private_files(tm
     assert "has a database already" in tellrun(first, "restore", backup).stderr
     assert "not a Tellrun backup" in tellrun(second, "restore", __file__).stderr
     assert tellrun(second, "restore", backup).returncode == 0
+    with closing(Office(second, model)) as restored:
+        health = restored.app.test_client().get("/healthz").json
+    assert health == {"status": "degraded", "database": True, "redis": None, "workers": 0}
     assert tellrun(second, "run", "Hello").stdout == ANSWER + "\n"
     assert model.received[0].headers["authorization"] == "Bearer sk-1"
     assert {path.stat().st_mode & 0o077 for path in [second.home, *second.home.iterdir()]} == {0}

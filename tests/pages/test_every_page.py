@@ -86,3 +86,10 @@ def test_pages_load_htmx_from_the_address_that_is_set(open_office):
     response = open_office(htmx_url="http://127.0.0.1/htmx.js").ben.pages.open("/runs")
     assert 'data-htmx="http://127.0.0.1/htmx.js"' in response.text
     assert HTMX_URL not in response.text
+
+
+def test_a_member_gets_first_steps_until_they_have_a_run(office):
+    office.add_configuration()
+    assert "Try a prompt in the playground" in office.ben.pages.read("/")
+    office.run()
+    assert "First steps" not in office.ben.pages.read("/")

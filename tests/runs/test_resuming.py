@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.office import kinds_of, steps_of
+from tests.support.office import kinds_of, link_of, steps_of
 
 SECRET = "The code is 4711."
 PAUSES = {
@@ -89,7 +89,7 @@ def test_a_refused_run_can_be_resumed_once_the_cause_is_fixed(office, model, mod
 
     assert "would now pass" not in office.pat.pages.read("/runs/1")
     office.rezone("private")
-    assert "would now pass" in office.pat.pages.read("/runs/1")
+    assert all("would now pass" in office.pat.pages.read(path) for path in ("/runs/1", "/approvals"))
     assert office.resume(run)["status"] == "completed"
     assert (side_effects(office), SECRET in model.received[1].raw) == (1, True)
 
@@ -208,3 +208,37 @@ def test_the_model_is_not_told_that_an_edited_call_ran_when_its_tool_was_taken_a
     [told] = model.received[1].results
     assert (side_effects(office), "Nothing was run" in told) == (0, True)
     assert "The call ran" not in told
+
+
+def test_a_waiting_run_warns_of_a_refusal_before_anyone_tries_unless_the_ceiling_is_only_observed(office):
+    paused_run(office, PAUSES["approval"])
+    warning = "The ceiling would refuse this run now. The snippet “Door code” is confidential"
+    assert warning not in office.pat.pages.read("/approvals")
+    office.rezone("global")
+    assert all(warning in office.pat.pages.read(path) for path in ("/runs/1", "/approvals"))
+    office.ada.patch("/settings", enforcement="observe")
+    assert warning not in office.pat.pages.read("/approvals")
+
+
+@pytest.mark.parametrize("start", ["/runs/1", "/approvals"])
+@pytest.mark.parametrize("remedy", ["Choose another provider", "Change the zone", "Change the class"])
+def test_each_remedy_for_a_refusal_leads_back_to_where_it_was_met(office, model, start, remedy):
+    run, _ = paused_run(office, PAUSES["approval"])
+    office.rezone("global")
+    office.try_resume(run)
+    nearby = office.add_provider(name="Nearby")
+    form = {"name": "Any", "text": "Any", "model": "small", "max_rounds": 5, "tools": "draft_snippet"}
+    form |= {"kind": "openai", "base_url": model.url, "max_calls": 1, "timeout_seconds": 9}
+    pages = office.ada.pages
+    saved = pages.submit(link_of(pages.open(start), remedy), provider_uid=nearby, zone="private", **form)
+    assert (saved.request.path, "would now pass" in saved.text) == (start, True)
+
+
+def test_a_run_that_was_refused_at_its_start_offers_the_remedies_and_then_a_new_run(office):
+    office.rezone("global")
+    office.run(snippet_uids=[office.add_source("snippet", "Door code", data_class="confidential")])
+    assert link_of(office.ada.pages.open("/runs/1"), "Change the class") == "/snippets/1/edit?next=/runs/1"
+    assert "An admin can change that." in office.ben.pages.read("/runs/1")
+    assert "Run it again now" not in office.ben.pages.read("/runs/1")
+    office.rezone("private")
+    assert "Run it again now" in office.ben.pages.read("/runs/1")

@@ -7,6 +7,7 @@ import threading
 from contextlib import contextmanager
 from functools import cached_property
 
+from jinja2 import FileSystemBytecodeCache
 from sqlalchemy import event, text
 from werkzeug.serving import make_server
 
@@ -105,6 +106,10 @@ def field_of(response, name):
     return html.unescape(re.search(rf'name="{name}"[^>]*? value="([^"]*)"', response.text)[1])
 
 
+def link_of(response, label):
+    return html.unescape(re.search(rf'href="([^"]*)">{label}</a>', response.text)[1])
+
+
 def kinds_of(run):
     return [step["kind"] for step in run["steps"]]
 
@@ -119,6 +124,7 @@ class Office:
     def __init__(self, settings, model):
         self.settings, self.model = settings, model
         self.app = create_app(settings)
+        self.app.jinja_env.bytecode_cache = FileSystemBytecodeCache()  # or each test compiles the pages anew
         self._background = self._web = None
 
     ada = cached_property(lambda self: Person(self.app, "Ada", "admin"))
