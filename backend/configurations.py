@@ -100,15 +100,10 @@ def update(actor: Actor, uid: int, changes: Values) -> Configuration:
         if changed:
             _audit(actor, audit.Action.EDITED, configuration, audit.fields(changed))
         if reclassified := fields.system_prompt_class != data_class:
-            _audit(
-                actor,
-                audit.Action.RECLASSIFIED,
-                configuration,
-                audit.change(data_class, fields.system_prompt_class),
-            )
-        _set_system_prompt(
-            configuration, fields, strictness(fields.system_prompt_class) > strictness(data_class)
-        )
+            change = audit.change(data_class, fields.system_prompt_class)
+            _audit(actor, audit.Action.RECLASSIFIED, configuration, change)
+        raised = strictness(fields.system_prompt_class) > strictness(data_class)
+        _set_system_prompt(configuration, fields, raised)
         configuration.version += bool(changed or reclassified)
     return configuration
 

@@ -4,12 +4,14 @@ from typing import Annotated
 
 from pydantic import Field
 
-from backend import audit, vault
+from backend import audit, settings, vault
 from backend.actor import Actor
 from backend.db import db, transaction
 from backend.errors import StartupError
 from backend.fields import Fields, Values, apply, parse_changes
 from backend.models import Enforcement, Installation
+
+DEFAULT_ADDRESS = "http://127.0.0.1:8000"
 
 
 class InstallationFields(Fields):
@@ -38,6 +40,10 @@ def remember_address(url: str) -> None:
     """Keep where `serve` listens, for the links that other commands print."""
     with transaction():
         current().served_at = url
+
+
+def address() -> str:
+    return (settings.current().url or current().served_at or DEFAULT_ADDRESS).rstrip("/")
 
 
 def check_secret_key() -> None:

@@ -31,6 +31,11 @@ def unix_lines(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def fold(name: str) -> str:
+    """The form in which names are compared."""
+    return " ".join(name.split()).casefold()
+
+
 def shorten(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
 

@@ -9,7 +9,7 @@ from pydantic import Field
 from sqlalchemy import delete, select
 from werkzeug.security import check_password_hash, generate_password_hash
 
-from backend import audit, settings
+from backend import audit, installation
 from backend.accounts import people, sign_ins
 from backend.accounts.tokens import digest
 from backend.actor import COMMAND_LINE, Actor
@@ -17,11 +17,10 @@ from backend.clock import now
 from backend.db import Lock, db, transaction
 from backend.errors import Conflict, Invalid, NotFound
 from backend.fields import Fields, Values, parse
-from backend.models import Installation, PasswordLink, Role, User
+from backend.models import PasswordLink, Role, User
 
 LINK_LIFETIME = timedelta(days=7)
 SHORTEST = 10
-DEFAULT_ADDRESS = "http://127.0.0.1:8000"
 
 
 class PasswordFields(Fields):
@@ -82,16 +81,11 @@ def redeem(token: str, name: str, password: str) -> User:
         return _set(link.user or people.add(COMMAND_LINE, {"name": name, "role": Role.ADMIN}), hashed)
 
 
-def public_address() -> str:
-    served_at = db.session.get_one(Installation, 1).served_at
-    return (settings.current().url or served_at or DEFAULT_ADDRESS).rstrip("/")
-
-
 def _new_link(user_uid: int | None) -> str:
     token = secrets.token_urlsafe(24)
     db.session.execute(delete(PasswordLink).where(PasswordLink.user_uid == user_uid))
     db.session.add(PasswordLink(digest=digest(token), user_uid=user_uid, expires_at=now() + LINK_LIFETIME))
-    return f"{public_address()}/welcome/{token}"
+    return f"{installation.address()}/welcome/{token}"
 
 
 def _hash(password: str) -> str:

@@ -13,6 +13,7 @@ from backend.db import Lock, db, transaction
 from backend.errors import Conflict, Invalid, NotFound
 from backend.fields import Count, Fields, Name, Values, apply, parse, parse_changes
 from backend.models import ApiToken, PasswordLink, Role, User
+from backend.text import fold
 
 
 def _email(text: str) -> str:
@@ -44,7 +45,7 @@ def get(uid: int) -> User:
 
 
 def find(name: str) -> User | None:
-    return db.session.scalar(_PEOPLE.where(User.folded_name == " ".join(name.split()).casefold()))
+    return db.session.scalar(_PEOPLE.where(User.folded_name == fold(name)))
 
 
 def named(name: str) -> User:
@@ -63,7 +64,7 @@ def add(actor: Actor, values: Values) -> User:
     fields = parse(PersonFields, values)
     with transaction(Lock.ACCOUNTS):
         _require_unique(fields, None)
-        user = User(**fields.model_dump(), folded_name=fields.name.casefold())
+        user = User(**fields.model_dump(), folded_name=fold(fields.name))
         db.session.add(user)
         db.session.flush()
         audit.record(actor, audit.Action.INVITED, "user", user.uid, user.name, f"as {user.role}")
@@ -81,7 +82,7 @@ def update(actor: Actor, uid: int, changes: Values) -> User:
         for name in apply(user, fields.model_dump()):
             detail = f"{audit.fields([name])}: {audit.change(before[name], getattr(user, name))}"
             audit.record(actor, audit.Action.EDITED, "user", uid, user.name, detail)
-        user.folded_name = user.name.casefold()
+        user.folded_name = fold(user.name)
         if was_admin and not has_admin():
             raise Conflict("This is the last admin. Make someone else an admin first.", "last_admin")
         if not user.active:
@@ -93,7 +94,7 @@ def update(actor: Actor, uid: int, changes: Values) -> User:
 
 def _require_unique(fields: PersonFields, uid: int | None) -> None:
     others = select(User.uid).where(User.uid != uid)
-    if db.session.scalar(others.where(User.folded_name == fields.name.casefold())) is not None:
+    if db.session.scalar(others.where(User.folded_name == fold(fields.name))) is not None:
         raise Invalid({"name": "Someone already has this name."})
     if fields.email and db.session.scalar(others.where(User.email == fields.email)) is not None:
         raise Invalid({"email": "Someone already has this address."})

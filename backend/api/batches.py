@@ -6,9 +6,8 @@ from typing import Any
 from flask import Response, request
 
 from backend.actor import Actor
-from backend.api.endpoints import Listing, Paging, endpoint, listing, uploaded_file
+from backend.api.endpoints import Listing, Paging, endpoint, from_query, listing, uploaded_file
 from backend.batches import control, progress, results, submit
-from backend.fields import parse
 from backend.models import Batch as Table
 from backend.models import Status
 from backend.reports.run_json import DroppedSource, InjectedSource, Shape
@@ -68,7 +67,7 @@ def create(actor: Actor) -> object:
 @endpoint("GET", "/batches", Listing[BatchSummary], query=Paging)
 def index(actor: Actor) -> object:
     """List, newest first."""
-    paging = parse(Paging, request.args.to_dict())
+    paging = from_query(Paging)
     page = progress.listing(actor, paging.cursor, paging.limit)
     counts = progress.counts([batch.id for batch in page.rows])
     return listing([_summary(batch, counts[batch.id]) for batch in page.rows], page.next)

@@ -1,12 +1,10 @@
 """/configurations."""
 
-from flask import request
 from sqlalchemy.orm import selectinload
 
 from backend import configurations
 from backend.actor import Actor
-from backend.api.endpoints import Listing, Paging, by_uid, endpoint, json_body
-from backend.fields import parse
+from backend.api.endpoints import Listing, Paging, by_uid, endpoint, from_query, json_body
 from backend.models import Configuration as Table
 from backend.reports.run_json import Shape
 from backend.runs import dispatch
@@ -44,7 +42,7 @@ class Configuration(Shape):
 def index(actor: Actor) -> object:
     """List."""
     query = configurations.EXISTING.options(selectinload(Table.prompt))
-    return by_uid(query, Table.uid, parse(Paging, request.args.to_dict()))
+    return by_uid(query, Table.uid, from_query(Paging))
 
 
 @endpoint("POST", "/configurations", Configuration, status=201, body=configurations.ConfigurationFields)

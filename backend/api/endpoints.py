@@ -11,9 +11,10 @@ from werkzeug.datastructures import FileStorage
 
 from backend import limits
 from backend.accounts import tokens
+from backend.actor import Actor
 from backend.db import db
 from backend.errors import Invalid, TellrunError
-from backend.fields import Fields, Uid
+from backend.fields import F, Fields, Uid, parse
 from backend.paging import Page
 from backend.reports.run_json import Shape
 from backend.text import from_json
@@ -71,16 +72,9 @@ def endpoint(
 
     def register(view: View) -> View:
         def respond(**values: Any) -> Response:
-            bearer = request.authorization
-            actor = (
-                tokens.bearer_of(bearer.token)
-                if bearer and bearer.type == "bearer" and bearer.token
-                else None
-            )
-            if actor is None:
-                raise Unauthenticated("Send a valid API token as `Authorization: Bearer TOKEN`.")
+            actor = _authenticate()
             if upload:
-                request.max_content_length = limits.UPLOAD_BYTES + limits.MB
+                request.max_content_length = limits.UPLOAD_REQUEST_BYTES
             result = view(actor, **values)
             if isinstance(result, Response):
                 return result
@@ -95,6 +89,17 @@ def endpoint(
         return view
 
     return register
+
+
+def _authenticate() -> Actor:
+    given = request.authorization
+    if given and given.type == "bearer" and given.token and (actor := tokens.bearer_of(given.token)):
+        return actor
+    raise Unauthenticated("Send a valid API token as `Authorization: Bearer TOKEN`.")
+
+
+def from_query(schema: type[F]) -> F:
+    return parse(schema, request.args.to_dict())
 
 
 def json_body() -> dict[str, Any]:

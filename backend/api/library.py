@@ -3,11 +3,20 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from flask import Response, request
+from flask import Response
 
 from backend.actor import Actor
-from backend.api.endpoints import Listing, Paging, by_uid, endpoint, json_body, listing, uploaded_file
-from backend.fields import Fields, Line, parse
+from backend.api.endpoints import (
+    Listing,
+    Paging,
+    by_uid,
+    endpoint,
+    from_query,
+    json_body,
+    listing,
+    uploaded_file,
+)
+from backend.fields import Fields, Line
 from backend.library import search, skill_folders, skill_transfer, sources
 from backend.models import Source, SourceKind, Status
 from backend.reports import destinations, impact
@@ -78,7 +87,7 @@ def _declare(kind: SourceKind, shape: Any) -> None:
     @endpoint("GET", many, Listing[shape], query=SourceFilter)
     def index(actor: Actor) -> object:
         """List, or search with `q`."""
-        wanted = parse(SourceFilter, request.args.to_dict())
+        wanted = from_query(SourceFilter)
         return by_uid(
             search.with_text(search.matching(kind, wanted.q, wanted.tag, wanted.active)), Source.uid, wanted
         )
@@ -133,7 +142,7 @@ def _declare(kind: SourceKind, shape: Any) -> None:
     def destinations_of(actor: Actor, uid: int) -> object:
         """Where its text was sent. Without `since`, it covers 30 days."""
         actor.require_admin()
-        period = parse(destinations.DestinationFilter, request.args.to_dict()).period(UTC)
+        period = from_query(destinations.DestinationFilter).period(UTC)
         return listing(destinations.of_source(sources.get(kind, uid), period))
 
 
@@ -155,5 +164,4 @@ def import_skills(actor: Actor) -> object:
 @endpoint("GET", "/skills/<int:uid>/export", "application/zip")
 def export_skills(actor: Actor, uid: int | None = None) -> Response:
     """Download as a zip of skill folders."""
-    uids = [] if uid is None else [sources.get(SourceKind.SKILL, uid).uid]
-    return Response(skill_transfer.as_zip(skill_transfer.export_files(uids)), mimetype="application/zip")
+    return Response(skill_transfer.as_zip(uid), mimetype="application/zip")

@@ -1,6 +1,7 @@
 """The API's description, built from the same models that check input and shape output."""
 
 import re
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
@@ -36,9 +37,8 @@ def description() -> dict[str, Any]:
     schemas = definitions["$defs"]
     paths: dict[str, dict[str, Any]] = {}
     for point in ENDPOINTS:
-        paths.setdefault(_VARIABLE.sub(r"{\1}", point.path), {})[point.method.lower()] = _operation(
-            point, references, schemas
-        )
+        methods = paths.setdefault(_VARIABLE.sub(r"{\1}", point.path), {})
+        methods[point.method.lower()] = _operation(point, references, schemas)
     for model in set(queries):
         del schemas[model.__name__]  # its fields have become parameters
     return {
@@ -55,48 +55,46 @@ def description() -> dict[str, Any]:
 
 
 def _operation(point: Endpoint, references: dict[Any, Any], schemas: dict[str, Any]) -> dict[str, Any]:
-    def answer(shape: Any, words: str) -> dict[str, Any]:
-        if shape is None:
-            return {"description": words}
-        content = (
-            {shape: {}}
-            if isinstance(shape, str)
-            else {"application/json": {"schema": references[shape, "serialization"]}}
-        )
-        return {"description": words, "content": content}
-
-    number = {"type": "integer", "minimum": 0, "maximum": limits.UID}
-    parameters = [
-        {"name": name, "in": "path", "required": True, "schema": number}
-        for name in _VARIABLE.findall(point.path)
-    ]
-    parameters += [{"name": name, "in": "header", "schema": {"type": "string"}} for name in point.headers]
-    if point.query:
-        fields = schemas[point.query.__name__]
-        for name, schema in fields["properties"].items():
-            parameters.append(
-                {
-                    "name": name,
-                    "in": "query",
-                    "required": name in fields.get("required", []),
-                    "schema": schema,
-                }
-            )
-    responses = {str(status): answer(shape, "Done") for status, shape in point.answers.items()}
+    responses = {str(status): _response(shape, "Done", references) for status, shape in point.answers.items()}
     operation = {
         "summary": point.summary,
-        "parameters": parameters,
-        "responses": responses | {"default": answer(Error, "Refused")},
+        "parameters": list(_parameters(point, schemas)),
+        "responses": responses | {"default": _response(Error, "Refused", references)},
     }
     if point.body:
-        schema = references[point.body, "validation"]
-        if point.method == "PATCH":
-            whole = schemas[point.body.__name__]
-            properties = {
-                name: {k: v for k, v in field.items() if k != "default"}
-                for name, field in whole["properties"].items()
-            }
-            schema = {"type": "object", "properties": properties, "additionalProperties": False}
+        is_change = point.method == "PATCH"
+        schema = (
+            _optional(schemas[point.body.__name__]) if is_change else references[point.body, "validation"]
+        )
         media_type = "multipart/form-data" if point.upload else "application/json"
         operation["requestBody"] = {"required": True, "content": {media_type: {"schema": schema}}}
     return operation
+
+
+def _response(shape: Any, words: str, references: dict[Any, Any]) -> dict[str, Any]:
+    if shape is None:
+        return {"description": words}
+    if isinstance(shape, str):
+        return {"description": words, "content": {shape: {}}}
+    schema = references[shape, "serialization"]
+    return {"description": words, "content": {"application/json": {"schema": schema}}}
+
+
+def _parameters(point: Endpoint, schemas: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    number = {"type": "integer", "minimum": 0, "maximum": limits.UID}
+    for name in _VARIABLE.findall(point.path):
+        yield {"name": name, "in": "path", "required": True, "schema": number}
+    for name in point.headers:
+        yield {"name": name, "in": "header", "schema": {"type": "string"}}
+    query = schemas[point.query.__name__] if point.query else {}
+    for name, schema in query.get("properties", {}).items():
+        yield {"name": name, "in": "query", "required": name in query.get("required", []), "schema": schema}
+
+
+def _optional(whole: dict[str, Any]) -> dict[str, Any]:
+    """A field that a change leaves out keeps its value, so none is required and none has a default."""
+    properties = {
+        name: {key: value for key, value in field.items() if key != "default"}
+        for name, field in whole["properties"].items()
+    }
+    return {"type": "object", "properties": properties, "additionalProperties": False}

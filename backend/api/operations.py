@@ -2,12 +2,9 @@
 
 from datetime import UTC, datetime
 
-from flask import request
-
 from backend import installation
 from backend.actor import Actor
-from backend.api.endpoints import Listing, endpoint, json_body, listing
-from backend.fields import parse
+from backend.api.endpoints import Listing, endpoint, from_query, json_body, listing
 from backend.models import Enforcement, Status
 from backend.reports import audit_log, overview, status
 from backend.reports.run_json import Shape
@@ -76,11 +73,11 @@ def queue_status(actor: Actor) -> object:
 @endpoint("GET", "/overview", Overview, query=overview.Span)
 def figures(actor: Actor) -> object:
     """Runs, failures, drops, tokens and cost of the last days, in UTC."""
-    return overview.of(actor, UTC, parse(overview.Span, request.args.to_dict()).days)
+    return overview.of(actor, UTC, from_query(overview.Span).days)
 
 
 @endpoint("GET", "/audit", Listing[AuditEntry], query=audit_log.AuditFilter)
 def audit(actor: Actor) -> object:
     """The audit log, newest first."""
-    page = audit_log.page(actor, parse(audit_log.AuditFilter, request.args.to_dict()), UTC)
+    page = audit_log.page(actor, from_query(audit_log.AuditFilter), UTC)
     return listing(page.rows, page.next)

@@ -1,10 +1,7 @@
 """/providers and /tools."""
 
-from flask import request
-
 from backend.actor import Actor
-from backend.api.endpoints import Listing, Paging, by_uid, endpoint, json_body, listing
-from backend.fields import parse
+from backend.api.endpoints import Listing, Paging, by_uid, endpoint, from_query, json_body, listing
 from backend.models import Provider as Table
 from backend.models import ProviderKind
 from backend.providers import connection, manage
@@ -38,7 +35,7 @@ class Tool(Shape):
 def index(actor: Actor) -> object:
     """List."""
     actor.require_admin()
-    return by_uid(manage.EXISTING, Table.uid, parse(Paging, request.args.to_dict()))
+    return by_uid(manage.EXISTING, Table.uid, from_query(Paging))
 
 
 @endpoint("POST", "/providers", Provider, status=201, body=manage.ProviderFields)

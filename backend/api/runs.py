@@ -6,7 +6,7 @@ from typing import Literal
 from flask import request
 
 from backend.actor import Actor
-from backend.api.endpoints import Listing, endpoint, json_body, listing
+from backend.api.endpoints import Listing, endpoint, from_query, json_body, listing
 from backend.fields import parse
 from backend.reports import comparison, run_json, run_list, run_story
 from backend.reports.run_json import Run, RunPreview, SentMessage, Shape
@@ -43,23 +43,20 @@ def create(actor: Actor) -> object:
     key = request.headers.get(IDEMPOTENCY_KEY)
     if asked.mode == "preview":
         return run_json.of_preview(submit.preview(actor, asked))
-    return _run(
-        actor,
-        submit.send(actor, asked, key, wait=True) if asked.mode == "now" else submit.queue(actor, asked, key),
-    )
+    if asked.mode == "now":
+        return _run(actor, submit.send(actor, asked, key, wait=True))
+    return _run(actor, submit.queue(actor, asked, key))
 
 
 @endpoint("GET", "/runs", Listing[Run], query=run_list.RunFilter)
 def index(actor: Actor) -> object:
     """List, newest first. Dates are in UTC."""
-    wanted = parse(run_list.RunFilter, request.args.to_dict())
+    wanted = from_query(run_list.RunFilter)
     page = run_list.page(actor, wanted, UTC)
     stories = run_story.load_many([row.id for row in page.rows])
     # A run may have moved on between the two reads.
-    return listing(
-        [run_json.of_story(story) for story in stories if wanted.status in (None, story.run.status)],
-        page.next,
-    )
+    matching = [story for story in stories if wanted.status in (None, story.run.status)]
+    return listing([run_json.of_story(story) for story in matching], page.next)
 
 
 @endpoint("GET", "/runs/<int:id>", Run)

@@ -10,7 +10,7 @@ from itertools import chain, islice
 from backend import limits
 from backend.batches import workbooks
 from backend.errors import Invalid
-from backend.text import clean, decode, plural, unix_lines
+from backend.text import clean, decode, fold, plural, unix_lines
 
 SEPARATORS = ",;\t|"
 ROWS_BEFORE_HEADER = 30
@@ -25,10 +25,6 @@ class Sheet:
     columns: list[str]
     rows: list[list[str]]
     notes: list[str]
-
-
-def fold(name: str) -> str:
-    return " ".join(name.split()).casefold()
 
 
 def read(content: bytes, wanted: Collection[str] = ()) -> Sheet:
@@ -128,13 +124,10 @@ def _table(all_rows: Iterable[list[str]], wanted: Collection[str], notes: list[s
         row += [""] * (len(header) - len(row))
     kept = [n for n, name in enumerate(header) if name or any(row[n].strip() for row in body)]
     if start:
-        notes.append(
-            f"{plural(start, 'row')} above the header {'was' if start == 1 else 'were'} read as a title and "
-            "left out."
-        )
-    return Sheet(
-        [header[n] or f"Column {n + 1}" for n in kept], [[row[n] for n in kept] for row in body], notes
-    )
+        verb = "was" if start == 1 else "were"
+        notes.append(f"{plural(start, 'row')} above the header {verb} read as a title and left out.")
+    columns = [header[n] or f"Column {n + 1}" for n in kept]
+    return Sheet(columns, [[row[n] for n in kept] for row in body], notes)
 
 
 def _bad(message: str) -> Invalid:

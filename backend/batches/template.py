@@ -2,9 +2,8 @@
 
 import re
 
-from backend.batches.sheets import fold
 from backend.errors import Invalid
-from backend.text import quoted
+from backend.text import fold, quoted
 
 # A field starts with no quotation mark, which leaves JSON such as {{"a": 1}} alone.
 _FIELD = re.compile(r'\{\{(?!\s*["}])([^{}\n]+)\}\}')

@@ -23,32 +23,28 @@ warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensi
 
 def read(content: bytes) -> tuple[Iterator[list[str]], list[str]]:
     """The rows of the first visible sheet that has any, and notes for the preview. Raises ValueError."""
-    import openpyxl
-
-    if content.startswith(_OLD_OR_ENCRYPTED):
-        raise ValueError(
-            "This workbook has a password, or is in the old XLS format. Save it as plain XLSX or CSV."
-        )
-    try:
-        unpacked = sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(content)).infolist())
-        fits = unpacked <= limits.UNPACKED_BYTES
-        workbook = (
-            openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True) if fits else None
-        )
-    except Exception:  # openpyxl passes on whatever its parsers raise
-        raise ValueError(_DAMAGED) from None
-    if workbook is None:
-        raise ValueError(
-            f"Unpacked, this workbook is over the limit of {limits.UNPACKED_BYTES // limits.MB} MB."
-        )
-    sheets = [sheet for sheet in workbook.worksheets if sheet.sheet_state == "visible"]
+    sheets = [sheet for sheet in _open(content).worksheets if sheet.sheet_state == "visible"]
     for sheet in sheets:
         rows = _rows(sheet)
         if first := next(rows, None):
-            return chain([first], rows), [f"Only the sheet “{sheet.title}” was read."] if len(
-                sheets
-            ) > 1 else []
+            notes = [f"Only the sheet “{sheet.title}” was read."] if len(sheets) > 1 else []
+            return chain([first], rows), notes
     return iter([]), []
+
+
+def _open(content: bytes) -> Any:
+    import openpyxl
+
+    if content.startswith(_OLD_OR_ENCRYPTED):
+        fix = "Save it as plain XLSX or CSV"
+        raise ValueError(f"This workbook has a password, or is in the old XLS format. {fix}.")
+    try:
+        members = zipfile.ZipFile(io.BytesIO(content)).infolist()
+        if sum(member.file_size for member in members) <= limits.UNPACKED_BYTES:
+            return openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+    except Exception:  # openpyxl passes on whatever its parsers raise
+        raise ValueError(_DAMAGED) from None
+    raise ValueError(f"Unpacked, this workbook is over the limit of {limits.UNPACKED_BYTES // limits.MB} MB.")
 
 
 def _rows(sheet: Any) -> Iterator[list[str]]:

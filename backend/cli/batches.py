@@ -3,11 +3,15 @@
 import sys
 import time
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from backend import limits
 from backend.cli.shared import open_app, request_of, request_options, say
+
+if TYPE_CHECKING:
+    from backend.batches.submit import BatchPreview
 
 POLL_SECONDS = 0.5
 
@@ -59,12 +63,7 @@ def batch(
     for note in sheet.notes:
         say(note, err=True)
     if preview:
-        shown = submit.preview(actor, planned)
-        say(
-            f"Columns: {', '.join(sheet.columns)}\nRows: {len(sheet.rows):,}\nEstimated input tokens: "
-            f"{shown.tokens:,}"
-        )
-        say("\n" + "\n\n".join(shown.prompts))
+        _say_preview(submit.preview(actor, planned))
         return
     queued = submit.queue(actor, file.name, planned)
     if no_wait:
@@ -75,17 +74,29 @@ def batch(
     sys.exit(exit_code)
 
 
+def _say_preview(shown: "BatchPreview") -> None:
+    from backend.runs.wording import drop_line
+
+    say(f"Columns: {', '.join(shown.sheet.columns)}")
+    say(f"Rows: {len(shown.sheet.rows):,}")
+    say(f"Estimated input tokens: {shown.tokens:,}")
+    for drop in shown.first_run.augmentation.dropped:
+        say(f"Would be dropped: {drop_line(drop)}")
+    if (ruling := shown.first_run.draft.ruling).refused:
+        say(f"Would be refused: {ruling.verdict.message}")
+    say("\n" + "\n\n".join(shown.prompts))
+
+
 def _follow(batch_id: int, total: int) -> int:
-    from backend.accounts.passwords import public_address
+    from backend import installation
     from backend.batches import progress
     from backend.db import release
     from backend.models import Status
     from backend.reports import status
     from backend.runs.wording import drop_line
 
-    say(
-        f"Batch {batch_id}: {public_address()}/batches/{batch_id} (it goes on if you stop watching)", err=True
-    )
+    link = f"{installation.address()}/batches/{batch_id}"
+    say(f"Batch {batch_id}: {link} (it goes on if you stop watching)", err=True)
     if not status.live_workers():
         say("No worker is running. The rows start when `tellrun serve` or `tellrun worker` does.", err=True)
     with click.progressbar(length=total, show_pos=True, file=sys.stderr) as bar:
@@ -96,10 +107,8 @@ def _follow(batch_id: int, total: int) -> int:
             if not counts.under_way:
                 break
             time.sleep(POLL_SECONDS)
-    say(
-        ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.by_status.items() if count),
-        err=True,
-    )
+    tally = (f"{count:,} {name.replace('_', ' ')}" for name, count in counts.by_status.items() if count)
+    say(", ".join(tally), err=True)
     for group in progress.groups(batch_id):
         for drop in group.receipt.dropped:
             say(f"Dropped from {group.count:,} of {total:,} rows: {drop_line(drop)}", err=True)
@@ -107,12 +116,11 @@ def _follow(batch_id: int, total: int) -> int:
 
 
 def _write_results(batch_id: int, output: Path | None) -> None:
-    from backend import spreadsheets
-    from backend.accounts.passwords import public_address
+    from backend import installation, spreadsheets
     from backend.actor import COMMAND_LINE
     from backend.batches import control, results
 
-    rows = results.table(control.get(COMMAND_LINE, batch_id), public_address())
+    rows = results.table(control.get(COMMAND_LINE, batch_id), installation.address())
     if output and output.suffix.lower() == ".xlsx":
         output.write_bytes(spreadsheets.as_xlsx(rows))
     elif not output and sys.stdout.isatty():

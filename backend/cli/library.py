@@ -57,9 +57,8 @@ def _switch_command(position: str) -> click.Command:
         from backend.models import SourceKind
 
         actor, kind = open_app(), SourceKind(_group_kind())
-        for source in sources.switch(
-            actor, kind, [search.uid_for(kind, name) for name in names], position == "on"
-        ):
+        uids = [search.uid_for(kind, name) for name in names]
+        for source in sources.switch(actor, kind, uids, position == "on"):
             say(f"“{source.name}” is switched {position}.")
 
     return switch
@@ -83,17 +82,13 @@ def import_skills(path: Path) -> None:
             {"file": f"This is over the limit of {limits.UPLOAD_BYTES // limits.MB} MB. Unpack it first."}
         )
     else:
-        named = (
-            f"{path.resolve().parent.name}.md"
-            if path.stem.lower() == "skill" and path.suffix == ".md"
-            else path.name
-        )
+        # A SKILL.md without a name of its own is named after its folder.
+        named = f"{path.resolve().parent.name}.md" if path.name.lower() == "skill.md" else path.name
         entries = skill_folders.entries_of_upload(named, path.read_bytes())
     report = skill_transfer.import_skills(open_app(), entries)
     for imported in report.imported:
-        say(
-            f"{imported.name}: {report.outcomes[imported.uid]}, switched {'on' if imported.active else 'off'}"
-        )
+        position = "on" if imported.active else "off"
+        say(f"{imported.name}: {report.outcomes[imported.uid]}, switched {position}")
     for label, remarks in (("Note", report.notes), ("Skipped", report.skipped)):
         for remark in remarks:
             say(f"{label}: {remark.path}: {remark.reason}", err=True)

@@ -160,16 +160,14 @@ def _standard_input() -> str:
 
 
 def _say_notes(story: "Story") -> None:
-    from backend.accounts.passwords import public_address
+    from backend import installation
     from backend.runs.wording import REASON_NOTES, drop_line
 
     for drop in story.receipt.dropped:
         say(f"Dropped: {drop_line(drop)}", err=True)
     if story.pending:
-        say(
-            f"The run is {story.run.status.replace('_', ' ')}: {public_address()}/runs/{story.run.id}",
-            err=True,
-        )
+        link = f"{installation.address()}/runs/{story.run.id}"
+        say(f"The run is {story.run.status.replace('_', ' ')}: {link}", err=True)
     elif note := story.run.message or (story.run.reason and REASON_NOTES.get(story.run.reason)):
         say(f"Run {story.run.id}: {note}", err=True)
 

@@ -49,7 +49,7 @@ def serve(host: str, port: int, concurrency: int, no_worker: bool, example: bool
         installation.remember_address(address)
         if example:
             examples.install()
-        link, address = passwords.first_admin_link(), passwords.public_address()
+        link, address = passwords.first_admin_link(), installation.address()
     server = create_server(
         app,
         sockets=[listener],

@@ -88,13 +88,10 @@ def request_of(
 
 def _configuration_uid(wanted: str | None) -> int:
     from backend import configurations
+    from backend.text import fold
 
     every = configurations.every()
-    matches = [
-        found
-        for found in every
-        if wanted is None or wanted.casefold() in (str(found.uid), found.name.casefold())
-    ]
+    matches = [one for one in every if wanted is None or fold(wanted) in (str(one.uid), fold(one.name))]
     if len(matches) == 1:
         return matches[0].uid
     known = ", ".join(f"“{found.name}” ({found.uid})" for found in matches or every) or "none yet"

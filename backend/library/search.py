@@ -11,7 +11,7 @@ from backend import limits
 from backend.db import db, execute
 from backend.errors import Invalid
 from backend.models import Revision, Source, SourceKind
-from backend.text import clean, to_json
+from backend.text import clean, fold, to_json
 
 EXCERPT_CHARS = 160
 
@@ -33,21 +33,11 @@ def with_text(query: Select[Source]) -> Select[Source]:
 
 def by_name(query: Select[Source], limit: int | None, offset: int = 0) -> Sequence[Any]:
     """Rows for a list: no text, beyond the start of the description or the text."""
-    excerpt = func.substr(
-        func.coalesce(func.nullif(Revision.description, ""), Revision.text), 1, EXCERPT_CHARS
-    )
-    columns = (
-        Source.kind,
-        Source.uid,
-        Source.name,
-        Source.data_class,
-        Source.tags,
-        Source.active,
-        Source.revision,
-    )
-    ordered = query.with_only_columns(*columns, excerpt.label("excerpt")).order_by(
-        Source.folded_name, Source.uid
-    )
+    summary = func.coalesce(func.nullif(Revision.description, ""), Revision.text)
+    excerpt = func.substr(summary, 1, EXCERPT_CHARS).label("excerpt")
+    identity = (Source.kind, Source.uid, Source.name)
+    state = (Source.data_class, Source.tags, Source.active, Source.revision)
+    ordered = query.with_only_columns(*identity, *state, excerpt).order_by(Source.folded_name, Source.uid)
     return execute(ordered.limit(limit).offset(offset)).all()
 
 
@@ -64,7 +54,7 @@ def history(uid: int) -> Sequence[Revision]:
 
 def named(kind: SourceKind, name: str) -> Sequence[Source]:
     """Every source of this name, deleted ones too, newest first."""
-    query = select(Source).filter_by(kind=kind, folded_name=" ".join(name.split()).casefold())
+    query = select(Source).filter_by(kind=kind, folded_name=fold(name))
     return db.session.scalars(query.order_by(Source.uid.desc())).all()
 
 

@@ -4,7 +4,7 @@ import io
 import re
 import unicodedata
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from sqlalchemy.orm import contains_eager
@@ -16,6 +16,7 @@ from backend.library import search, skill_format, sources
 from backend.library.skill_folders import SKILL_FILE, Entry, Remark, SkillFolder, find_skills
 from backend.library.skill_format import SkillDocument
 from backend.models import Revision, Source, SourceKind
+from backend.text import fold
 
 SKILL = SourceKind.SKILL
 
@@ -41,7 +42,7 @@ def import_skills(actor: Actor, entries: list[Entry]) -> ImportReport:
         if isinstance(found, Remark):
             report.skipped.append(found)
             continue
-        name = " ".join(found.document.name.split()).casefold()
+        name = fold(found.document.name)
         try:
             if not name:
                 raise Conflict("It has no name. Add `name:` to its front matter, or zip it in a folder.")
@@ -78,10 +79,9 @@ def _store(actor: Actor, folder: SkillFolder) -> tuple[int, str]:
 def export_files(uids: Sequence[int] = ()) -> Iterator[tuple[str, str]]:
     """The path and text of each file, for the given skills or for all."""
     query = search.matching(SKILL).options(contains_eager(Source.current).undefer(Revision.files))
+    query = query.where(Source.uid.in_(uids)) if uids else query
     taken: set[str] = set()
-    for skill in db.session.scalars(
-        (query.where(Source.uid.in_(uids)) if uids else query).order_by(Source.uid)
-    ):
+    for skill in db.session.scalars(query.order_by(Source.uid)):
         folder = _folder_name(skill.name)
         while folder in taken:
             folder += f"-{skill.uid}"
@@ -92,9 +92,11 @@ def export_files(uids: Sequence[int] = ()) -> Iterator[tuple[str, str]]:
         yield from ((f"{folder}/{path}", text) for path, text in revision.files.items())
 
 
-def as_zip(files: Iterable[tuple[str, str]]) -> bytes:
+def as_zip(uid: int | None) -> bytes:
+    """One skill, or all."""
+    files = export_files([] if uid is None else [sources.get(SKILL, uid).uid])
     buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for path, text in files:
             archive.writestr(path, text)
     return buffer.getvalue()

@@ -13,6 +13,7 @@ from backend.db import db, transaction
 from backend.errors import NotFound
 from backend.fields import Fields, Name, Note, Text, Uid, Values, apply, parse, parse_changes, require_version
 from backend.models import Revision, Source, SourceKind
+from backend.text import fold
 from backend.trust import DataClass
 
 
@@ -56,7 +57,7 @@ def add(author: Actor, kind: SourceKind, values: Values, attachments: Values | N
     """Create a source without asking for the admin role: the caller has made that decision."""
     fields = parse(FIELDS[kind], values)
     with transaction():
-        source = Source(kind=kind, folded_name=fields.name.casefold(), switched_by=author.name)
+        source = Source(kind=kind, folded_name=fold(fields.name), switched_by=author.name)
         apply(source, fields.model_dump(include={"name", "data_class", "active"}))
         source.tags = fields.tags
         db.session.add(source)
@@ -77,9 +78,8 @@ def update(
         require_version(source.version, fields.version)
         _switch(actor, source, fields.active)
         if fields.data_class != source.data_class:
-            _audit(
-                actor, audit.Action.RECLASSIFIED, source, audit.change(source.data_class, fields.data_class)
-            )
+            change = audit.change(source.data_class, fields.data_class)
+            _audit(actor, audit.Action.RECLASSIFIED, source, change)
         changed = apply(source, fields.model_dump(include={"data_class", "tags"}))
         before = {name: getattr(source.current, name) for name in REVISED}
         after = before | fields.model_dump(include=set(REVISED)) | dict(attachments or {})
@@ -133,13 +133,9 @@ def _switch(actor: Actor, source: Source, active: bool) -> None:
 
 def _revise(author: Actor, source: Source, content: dict[str, Any]) -> None:
     source.revision += 1
-    source.name, source.folded_name = content["name"], content["name"].casefold()
-    paths = sorted(content["files"])
-    db.session.add(
-        Revision(
-            source_uid=source.uid, number=source.revision, author=author.name, file_paths=paths, **content
-        )
-    )
+    source.name, source.folded_name = content["name"], fold(content["name"])
+    place = {"source_uid": source.uid, "number": source.revision}
+    db.session.add(Revision(**place, **content, author=author.name, file_paths=sorted(content["files"])))
 
 
 def _audit(actor: Actor, action: audit.Action, source: Source, detail: str = "") -> None:

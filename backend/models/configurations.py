@@ -39,6 +39,10 @@ class Configuration(Base):
     )
 
     @property
+    def targets(self) -> list[dict[str, Any]]:
+        return [{"provider_uid": self.provider_uid, "model": self.model}, *self.fallbacks]
+
+    @property
     def system_prompt(self) -> str:
         return self.prompt.text
 

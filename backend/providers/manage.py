@@ -77,12 +77,8 @@ def update(actor: Actor, uid: int, changes: Values) -> Provider:
         if "api_key" in changes:
             changed += apply(provider, {"encrypted_key": _encrypted(fields)})
         elif provider.has_key and {"base_url", "kind"} & set(changed):
-            raise Invalid(
-                {
-                    "api_key": "The address has changed. Enter the key again, so that it goes only where "
-                    "you mean it to."
-                }
-            )
+            fix = "Enter the key again, so that it goes only where you mean it to"
+            raise Invalid({"api_key": f"The address has changed. {fix}."})
         if others := [name for name in changed if name != "zone"]:
             _audit(actor, audit.Action.EDITED, provider, audit.fields(others))
         provider.version += bool(changed)
@@ -101,12 +97,8 @@ def delete(actor: Actor, uid: int) -> None:
 
 
 def configurations_using(uid: int) -> list[Configuration]:
-    return [
-        configuration
-        for configuration in db.session.scalars(select(Configuration).filter_by(deleted_at=None))
-        if uid
-        in (configuration.provider_uid, *(target["provider_uid"] for target in configuration.fallbacks))
-    ]
+    existing = db.session.scalars(select(Configuration).filter_by(deleted_at=None))
+    return [found for found in existing if any(target["provider_uid"] == uid for target in found.targets)]
 
 
 def _columns(fields: ProviderFields) -> Values:

@@ -50,14 +50,7 @@ def table(actor: Actor, wanted: AuditFilter, zone: tzinfo) -> Iterator[Sequence[
     while True:
         found = page(actor, wanted.model_copy(update={"cursor": cursor, "limit": 1_000}), zone)
         for row in found.rows:
-            yield [
-                f"{row.at:%F %T}",
-                row.actor,
-                row.action,
-                row.subject,
-                row.subject_uid,
-                row.subject_name,
-                row.detail,
-            ]
+            about = (row.subject, row.subject_uid, row.subject_name)
+            yield [f"{row.at:%F %T}", row.actor, row.action, *about, row.detail]
         if (cursor := found.next) is None:
             return

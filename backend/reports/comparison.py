@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from backend.db import db
-from backend.models import Key, StepKind, SystemPrompt
+from backend.models import Key, StepKind
 from backend.reports import difference
 from backend.reports.difference import Piece
 from backend.reports.run_story import Story
+from backend.runs.compose import system_prompt
 from backend.runs.wording import drop_cause, drop_name
 from backend.text import to_json
 
@@ -26,35 +26,26 @@ class Cause:
 def causes(a: Story, b: Story) -> list[Cause]:
     if not (a.run.started_at and b.run.started_at):
         return []
-    return [*_sources(a, b), *_texts(a, b), *_circumstances(a, b)]
+    return [*_sources(a, b), *_order(a, b), *_texts(a, b), *_circumstances(a, b)]
 
 
 def _sources(a: Story, b: Story) -> Iterator[Cause]:
     fates_a, fates_b = _fates(a), _fates(b)
-    for key, (name, _, _) in (fates_a | fates_b).items():
-        _, fate_a, old = fates_a.get(key, (name, ABSENT, None))
-        _, fate_b, new = fates_b.get(key, (name, ABSENT, None))
+    for (kind, uid), (name, _, _) in (fates_a | fates_b).items():
+        _, fate_a, old = fates_a.get((kind, uid), (name, ABSENT, None))
+        _, fate_b, new = fates_b.get((kind, uid), (name, ABSENT, None))
         if fate_a != fate_b:
-            readable = old and new and not (a.run.purged or b.run.purged)
-            yield Cause(
-                key[0],
-                name,
-                fate_a,
-                fate_b,
-                difference.between_revisions(key[1], old or 0, new or 0) if readable else {},
-            )
-    order_a, order_b = (
-        [line for line in story.receipt.injected if (line.kind, line.uid) in fates_a.keys() & fates_b.keys()]
-        for story in (a, b)
-    )
-    uids_a, uids_b = [line.uid for line in order_a], [line.uid for line in order_b]
-    if uids_a != uids_b and sorted(uids_a) == sorted(uids_b):
-        yield Cause(
-            "order",
-            "Order of sources",
-            ", ".join(line.name for line in order_a),
-            ", ".join(line.name for line in order_b),
-        )
+            purged = a.run.purged or b.run.purged
+            differences = difference.between_revisions(uid, old, new) if old and new and not purged else {}
+            yield Cause(kind, name, fate_a, fate_b, differences)
+
+
+def _order(a: Story, b: Story) -> Iterator[Cause]:
+    shared = {line.uid for line in a.receipt.injected} & {line.uid for line in b.receipt.injected}
+    order_a, order_b = ([line for line in story.receipt.injected if line.uid in shared] for story in (a, b))
+    if [line.uid for line in order_a] != [line.uid for line in order_b]:
+        names_a, names_b = (", ".join(line.name for line in order) for order in (order_a, order_b))
+        yield Cause("order", "Order of sources", names_a, names_b)
 
 
 def _fates(story: Story) -> dict[Key, tuple[str, str, int | None]]:
@@ -80,9 +71,7 @@ def _texts(a: Story, b: Story) -> Iterator[Cause]:
 
 
 def _system_prompt(story: Story) -> str:
-    return db.session.get_one(
-        SystemPrompt, story.of_kind(StepKind.COMPOSED)[0].facts["system_prompt_uid"]
-    ).text
+    return system_prompt(story.of_kind(StepKind.COMPOSED)[0].facts["system_prompt_uid"])
 
 
 def _circumstances(a: Story, b: Story) -> Iterator[Cause]:

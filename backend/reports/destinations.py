@@ -74,15 +74,8 @@ def runs(source: Source, wanted: DestinationRuns, zone: tzinfo) -> Page:
 def table(source: Source, found: list[Destination]) -> Iterator[Sequence[object]]:
     yield [source.kind, "revision", "provider", "zone", "sends", "first (UTC)", "last (UTC)"]
     for to in found:
-        yield [
-            source.name,
-            to.revision,
-            to.provider,
-            to.zone,
-            to.sends,
-            f"{to.first:%F %T}",
-            f"{to.last:%F %T}",
-        ]
+        times = (f"{to.first:%F %T}", f"{to.last:%F %T}")
+        yield [source.name, to.revision, to.provider, to.zone, to.sends, *times]
 
 
 def _sends(columns: AnySelect, source: Source, period: Period) -> AnySelect:

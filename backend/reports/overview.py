@@ -1,19 +1,20 @@
 """The last days in figures."""
 
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta, tzinfo
-from typing import Annotated, Any
+from datetime import date, datetime, timedelta, tzinfo
+from typing import Annotated
 
 from pydantic import Field
 from sqlalchemy import BigInteger, case, func, literal_column, select, type_coerce
 
 from backend.actor import Actor
-from backend.db import execute
+from backend.db import AnySelect, execute
 from backend.fields import Fields
 from backend.models import Configuration, Run, RunSource, SourceKind, Status, Usage
 from backend.reports.period import Period
 from backend.reports.run_list import HAS_DROPS, visible
 
+MOST_DROPPED = 8
 QUARTER_HOUR = 900  # every time zone's day starts on one
 
 
@@ -61,44 +62,39 @@ class Overview:
 def of(actor: Actor, zone: tzinfo, days: int) -> Overview:
     period = Period.recent(zone, days)
     assert period.first is not None
-    within = period.conditions()
-    counts = {(day := period.first + timedelta(days=n)): DayCounts(day) for n in range(days)}
+    runs = visible(actor, select(Run.id)).where(*period.conditions())
+    by_day = _by_day(runs, [period.first + timedelta(days=n) for n in range(days)], zone)
+    return Overview(by_day, _most_dropped(runs), _spending(actor, period.first))
+
+
+def _by_day(runs: AnySelect, days: list[date], zone: tzinfo) -> list[DayCounts]:
+    counts = {day: DayCounts(day) for day in days}
     quarter = type_coerce(Run.created_at, BigInteger).op("/")(literal_column(str(QUARTER_HOUR * 1_000_000)))
-    measures = select(
-        quarter,
-        func.count(),
-        func.count(case((Run.status == Status.FAILED, 1))),
-        func.count(case((HAS_DROPS, 1))),
-    )
-    for number, runs, failures, with_drops in execute(
-        visible(actor, measures).where(*within).group_by(quarter)
-    ):
-        if found := counts.get(datetime.fromtimestamp(number * QUARTER_HOUR, UTC).astimezone(zone).date()):
-            found.runs += runs
+    failed, dropping = (func.count(case((kind, 1))) for kind in (Run.status == Status.FAILED, HAS_DROPS))
+    measures = runs.with_only_columns(quarter, func.count(), failed, dropping).group_by(quarter)
+    for number, total, failures, with_drops in execute(measures):
+        if found := counts.get(datetime.fromtimestamp(number * QUARTER_HOUR, zone).date()):
+            found.runs += total
             found.failures += failures
             found.with_drops += with_drops
+    return list(counts.values())
 
-    with_drops = visible(actor, select(Run.id)).where(HAS_DROPS, *within)
+
+def _most_dropped(runs: AnySelect) -> list[DroppedOften]:
     dropped = (
         select(RunSource.kind, RunSource.uid, func.max(RunSource.name), func.count())
-        .where(RunSource.run_id.in_(with_drops), RunSource.drop_reason.is_not(None))
+        .where(RunSource.run_id.in_(runs.where(HAS_DROPS)), RunSource.drop_reason.is_not(None))
         .group_by(RunSource.kind, RunSource.uid)
         .order_by(func.count().desc(), RunSource.uid)
     )
-    most_dropped = [DroppedOften(*row) for row in execute(dropped.limit(8))]
-    return Overview(list(counts.values()), most_dropped, _spending(actor, period.first))
+    return [DroppedOften(*row) for row in execute(dropped.limit(MOST_DROPPED))]
 
 
 def _spending(actor: Actor, since: date) -> list[Spending]:
-    sums: Any = (
-        Usage.calls,
-        Usage.uncounted_calls,
-        Usage.unpriced_calls,
-        Usage.input_tokens,
-        Usage.output_tokens,
-    )
+    calls = map(func.sum, (Usage.calls, Usage.uncounted_calls, Usage.unpriced_calls))
+    tokens = map(func.sum, (Usage.input_tokens, Usage.output_tokens))
     query = (
-        select(Configuration.uid, Configuration.name, func.sum(Usage.cost), *map(func.sum, sums))
+        select(Configuration.uid, Configuration.name, func.sum(Usage.cost), *calls, *tokens)
         .join(Usage, Usage.configuration_uid == Configuration.uid)
         .where(Usage.day >= since, *([] if actor.sees_every_run else [Usage.user_uid == actor.uid]))
         .group_by(Configuration.uid)
@@ -106,18 +102,8 @@ def _spending(actor: Actor, since: date) -> list[Spending]:
     )
     spending = []
     for uid, name, cost, *counts in execute(query):
-        calls, uncounted, unpriced, tokens_in, tokens_out = map(int, counts)
-        counted = uncounted < calls
-        spending.append(
-            Spending(
-                uid,
-                name,
-                calls,
-                uncounted,
-                unpriced,
-                tokens_in if counted else None,
-                tokens_out if counted else None,
-                cost if unpriced < calls else None,
-            )
-        )
+        total, uncounted, unpriced, tokens_in, tokens_out = map(int, counts)
+        known_in, known_out = (tokens_in, tokens_out) if uncounted < total else (None, None)
+        known_cost = cost if unpriced < total else None
+        spending.append(Spending(uid, name, total, uncounted, unpriced, known_in, known_out, known_cost))
     return spending

@@ -6,7 +6,6 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from backend.models import DropReason, Reason, SourceKind, Status, StepKind
-from backend.providers.messages import Message
 from backend.reports.run_story import Story
 from backend.runs.submit import Preview
 from backend.runs.transcript import Step
@@ -146,14 +145,7 @@ def of_preview(preview: Preview) -> RunPreview:
     )
 
 
-def of_messages(messages: list[Message]) -> list[SentMessage]:
-    return [SentMessage.model_validate(message) for message in messages]
-
-
 def _step(step: Step) -> dict[str, Any]:
     content = {name: value for name, value in (step.content or {}).items() if name != "extras"}
-    return (
-        step.facts
-        | content
-        | {"kind": step.kind, "position": step.position, "at": step.at, "sent": bool(step.destination)}
-    )
+    own = {"kind": step.kind, "position": step.position, "at": step.at, "sent": bool(step.destination)}
+    return step.facts | content | own

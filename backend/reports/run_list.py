@@ -37,31 +37,19 @@ class RunFilter(Fields):
     limit: Annotated[int, Field(ge=1, le=200)] = 50
 
     def period(self, zone: tzinfo) -> Period:
-        return (
-            Period.recent(zone, last=self.until)
-            if self.text and not self.since
-            else Period(self.since, self.until, zone)
-        )
+        if self.text and not self.since:
+            return Period.recent(zone, last=self.until)
+        return Period(self.since, self.until, zone)
 
 
-LINES: AnySelect = select(
-    *(
-        Run.id,
-        Run.status,
-        Run.reason,
-        Run.created_at,
-        Run.drop_count,
-        Run.batch_id,
-        Run.batch_row,
-        Run.purged,
-    ),
-    func.substr(Run.prompt, 1, 160).label("prompt"),
-    select(User.name).where(User.uid == Run.user_uid).scalar_subquery().label("person"),
-    select(Configuration.name)
-    .where(Configuration.uid == Run.configuration_uid)
-    .scalar_subquery()
-    .label("configuration"),
-).select_from(Run)
+_PERSON = select(User.name).where(User.uid == Run.user_uid)
+_CONFIGURATION = select(Configuration.name).where(Configuration.uid == Run.configuration_uid)
+LINES: AnySelect = (
+    select(Run.id, Run.status, Run.reason, Run.created_at, Run.drop_count, Run.batch_id, Run.batch_row)
+    .add_columns(Run.purged, func.substr(Run.prompt, 1, 160).label("prompt"))
+    .add_columns(_PERSON.label("person"), _CONFIGURATION.label("configuration"))
+    .select_from(Run)
+)
 HAS_DROPS = Run.drop_count > literal_column("0")  # spelled as in the partial index, or it would not be used
 NOT_STARTED = (Run.status == Status.QUEUED) & Run.started_at.is_(None)
 

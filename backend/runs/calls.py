@@ -1,4 +1,4 @@
-"""A turn's tool calls: reading them, pausing for people, and giving each its result.
+"""A turn's tool calls: pausing for people, and giving each its result.
 
 Nothing in a turn runs until every decision and answer that the turn needs is in.
 """
@@ -11,58 +11,16 @@ from typing import Any
 
 from backend import limits
 from backend.models import Reason, Status, StepKind
-from backend.providers.messages import RawCall
 from backend.runs import gate
 from backend.runs.conditions import Conditions
 from backend.runs.draft import still_allowed
 from backend.runs.lease import Lease
-from backend.runs.prompt import neutral_id
 from backend.runs.trace import RunTrace
-from backend.runs.transcript import Call, Transcript
-from backend.text import clean, from_json, shorten, to_json
-from backend.tools import builtin, schemas
+from backend.runs.transcript import Call
+from backend.text import to_json
+from backend.tools import builtin
 from backend.tools.tool import CallContext, CutOff, Needs, Result, Tool
 from backend.trust import DataClass, strictness
-
-
-def read(raw_calls: list[RawCall], transcript: Transcript, offered: dict[str, Tool]) -> list[dict[str, Any]]:
-    """The calls as the model's step stores them. One that cannot run carries the reason."""
-    used_ids = {call.id for call in transcript.calls.values()}
-    calls = []
-    for position, raw in enumerate(raw_calls[: limits.CALLS_PER_TURN], 1):
-        key, name = f"{transcript.round}.{position}", shorten(clean(raw.tool), limits.NAME_CHARS)
-        call_id = clean(raw.id) if raw.id and clean(raw.id) not in used_ids else neutral_id(key)
-        used_ids.add(call_id)
-        arguments, error = _read_arguments(raw.arguments, offered.get(name))
-        calls.append(
-            {
-                "key": key,
-                "id": call_id,
-                "tool": name,
-                "arguments": arguments,
-                "extras": raw.extras,
-                "needs": Needs.NOTHING if error else offered[name].needs,
-                "error": error,
-                "raw": clean(raw.arguments) if error else None,
-            }
-        )
-    return calls
-
-
-def _read_arguments(written: str, tool: Tool | None) -> tuple[dict[str, Any], str | None]:
-    try:
-        arguments = from_json(written) if written.strip() not in ("", "null") else {}
-    except ValueError as error:
-        return {}, f"The arguments are not valid JSON: {error}."
-    if not isinstance(arguments, dict):
-        return {}, "The arguments must be a JSON object."
-    if tool is None:
-        return arguments, "No tool of this name is on offer."
-    if problems := schemas.problems(tool.schema, arguments):
-        return arguments, f"The arguments do not fit the tool. {schemas.describe(problems)}"
-    if tool.needs is Needs.INPUT:
-        return arguments, schemas.flaw(builtin.answer_schema(arguments), from_model=True)
-    return arguments, None
 
 
 def plan(trace: RunTrace, conditions: Conditions) -> Callable[[Lease], None] | None:

@@ -110,9 +110,8 @@ class LeaseKeeper:
         while True:
             time.sleep(TICK_SECONDS)
             with self._changed:
-                leases = sorted(
-                    (lease for lease in self._leases if not lease.lost.is_set()), key=lambda x: x.run_id
-                )
+                held = (lease for lease in self._leases if not lease.lost.is_set())
+                leases = sorted(held, key=lambda lease: lease.run_id)  # one order, so no deadlock
                 self._ticking = bool(self._leases)
                 if not self._ticking:
                     return
@@ -132,9 +131,8 @@ def _tend(leases: list[Lease]) -> None:
         if lease.token not in tokens:
             lease.lose()
     ageing = time.monotonic() - settings.current().lease_seconds / 3
-    if due := [
-        lease for lease in leases if lease.token in tokens and (lease.has_news or lease.renewed_at < ageing)
-    ]:
+    held = (lease for lease in leases if lease.token in tokens)
+    if due := [lease for lease in held if lease.has_news or lease.renewed_at < ageing]:
         renew(due)
 
 

@@ -11,8 +11,8 @@ from backend.clock import now
 from backend.models import Reason, Status, StepKind
 from backend.providers import protocols
 from backend.providers.messages import Endpoint, Reply, SendFailed
-from backend.runs import calls, draft, gate, usage, window
 from backend.runs import conditions as live
+from backend.runs import draft, gate, raw_calls, usage, window
 from backend.runs.conditions import Conditions
 from backend.runs.lease import Lease
 from backend.runs.trace import RunTrace
@@ -42,17 +42,14 @@ def plan(trace: RunTrace, conditions: Conditions) -> Action | None:
         if retry_at > now():
             return _wait(trace, endpoint, retry_at)
 
+    model = targets[target]["model"]
     prepared = draft.prepare(
-        trace.run.prompt, trace.augmentation, trace.transcript, conditions, endpoint, targets[target]["model"]
+        trace.run.prompt, trace.augmentation, trace.transcript, conditions, endpoint, model
     )
     verdict = prepared.ruling.verdict
     if prepared.ruling.refused and target:
         trace.add(
-            StepKind.SKIPPED,
-            gave_up=True,
-            provider=endpoint.name,
-            model=prepared.request.model,
-            **gate.facts_of(verdict),
+            StepKind.SKIPPED, gave_up=True, provider=endpoint.name, model=model, **gate.facts_of(verdict)
         )
     elif prepared.ruling.refused:
         gate.record_refusal(trace, verdict)
@@ -154,7 +151,7 @@ class _Send:
     def _record_reply(self, reply: Reply) -> None:
         trace, fitted, text = self.trace, self.draft.window, clean(reply.text)
         runnable = not (reply.cut_off or self.draft.at_round_limit)
-        made = calls.read(reply.calls, trace.transcript, self.draft.tools) if runnable else []
+        made = raw_calls.read(reply.calls, trace.transcript, self.draft.tools) if runnable else []
         cost = None if self.target else usage.cost_of(reply, self.configuration)  # fallbacks have no prices
         options = {
             "temperature": self.draft.request.temperature,

@@ -1,5 +1,6 @@
 """Asking for a run. A request holds uids, never source text, and no uid can get it rejected."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -13,7 +14,7 @@ from backend.db import execute, run_transaction, while_unchanged
 from backend.errors import Conflict, Invalid
 from backend.fields import Fields, Moment, Text, Uid, Uids, Values, parse
 from backend.library import lookup
-from backend.models import Configuration, Key, Run, Status
+from backend.models import Configuration, Key, Run, SourceKind, Status
 from backend.runs import access, conditions, dispatch, draft, loop
 from backend.runs.compose import RunAugmentation, compose
 from backend.runs.trace import RUN_COLUMNS, RunTrace, lane_of, new_lease
@@ -94,8 +95,11 @@ def again(actor: Actor, run_id: int, key: str | None = None) -> int:
 def request_of(run: Run) -> dict[str, Any]:
     if run.purged:
         raise Conflict("Retention has removed this run's prompt.")
-    uids = {f"{kind}_uids": [uid for k, uid in run.forced if k == kind] for kind in ("snippet", "skill")}
-    return {"configuration_uid": run.configuration_uid, "prompt": run.prompt, **uids}
+    return {"configuration_uid": run.configuration_uid, "prompt": run.prompt, **uid_fields(run.forced)}
+
+
+def uid_fields(keys: Sequence[Key]) -> dict[str, list[int]]:
+    return {f"{wanted}_uids": [uid for kind, uid in keys if kind is wanted] for wanted in SourceKind}
 
 
 def new_row(actor: Actor, request: RunRequest, batch_id: int | None = None) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, time, timedelta
 from functools import cache
 from typing import Any
 
-from sqlalchemy import Insert, func, select
+from sqlalchemy import ColumnElement, Insert, func, select
 from sqlalchemy.dialects import postgresql, sqlite
 
 from backend.clock import now
@@ -16,10 +16,8 @@ from backend.runs.trace import RunTrace
 
 
 def cost_of(reply: Reply, configuration: Any) -> float | None:
-    tokens, prices = (
-        (reply.input_tokens, reply.output_tokens),
-        (configuration.input_price, configuration.output_price),
-    )
+    tokens = (reply.input_tokens, reply.output_tokens)
+    prices = (configuration.input_price, configuration.output_price)
     if None in (*tokens, *prices):
         return None
     return float(sum(count * price for count, price in zip(tokens, prices, strict=True)) / 1_000_000)
@@ -46,27 +44,25 @@ def bill(trace: RunTrace, reply: Reply, cost: float | None, estimate: int) -> No
 
 def exhausted_budget(trace: RunTrace, conditions: Conditions) -> str | None:
     """Says which daily limit has been reached, if one has."""
+    run, configuration = trace.run, conditions.configuration
     budgets = (
-        ("this person", conditions.user_token_limit, Usage.user_uid, trace.run.user_uid),
-        (
-            "this configuration",
-            conditions.configuration.daily_token_limit,
-            Usage.configuration_uid,
-            trace.run.configuration_uid,
-        ),
+        ("person", conditions.user_token_limit, Usage.user_uid, run.user_uid),
+        ("configuration", configuration.daily_token_limit, Usage.configuration_uid, run.configuration_uid),
     )
     for whose, limit, column, uid in budgets:
-        if limit:
-            spent = execute(
-                select(func.sum(Usage.budget_tokens)).where(Usage.day == now().date(), column == uid)
-            )
-            if (spent.scalar() or 0) + trace.unbilled_tokens >= limit:
-                return f"The daily limit of {limit:,} tokens for {whose} is used up until midnight UTC."
+        if limit and _spent_today(column == uid) + trace.unbilled_tokens >= limit:
+            return f"The daily limit of {limit:,} tokens for this {whose} is used up until midnight UTC."
     return None
 
 
 def next_day() -> datetime:
     return datetime.combine(now().date() + timedelta(days=1), time(), UTC)
+
+
+def _spent_today(whose: ColumnElement[bool]) -> int:
+    return (
+        execute(select(func.sum(Usage.budget_tokens)).where(Usage.day == now().date(), whose)).scalar() or 0
+    )
 
 
 @cache

@@ -23,9 +23,8 @@ def answer_schema(arguments: dict[str, Any]) -> dict[str, Any]:
     """What a person's answer to `ask_user` must look like. It is always an object."""
     schema: dict[str, Any] = arguments.get("schema") or FREE_ANSWER
     is_object = schema.get("type") == "object" or "properties" in schema
-    shared = {
-        key: schema[key] for key in ("$defs", "definitions") if key in schema
-    }  # references start at the top
+    # References start at the top, so what they point to moves there.
+    shared = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
     return schema if is_object else _object(["answer"], answer=schema) | shared
 
 
@@ -35,11 +34,9 @@ def _current_time(arguments: dict[str, Any], context: CallContext) -> Result:
 
 def _draft_snippet(arguments: dict[str, Any], context: CallContext) -> Result:
     author = Actor(context.user_uid, f"run {context.run_id}", Role.MEMBER)
-    values = {"name": arguments["name"], "text": arguments["text"], "tags": ["draft"]}
+    values = {"name": arguments["name"], "text": arguments["text"], "data_class": context.data_class}
     try:
-        draft = sources.add(
-            author, SourceKind.SNIPPET, values | {"active": False, "data_class": context.data_class}
-        )
+        draft = sources.add(author, SourceKind.SNIPPET, values | {"active": False, "tags": ["draft"]})
     except Invalid as problem:
         return Result(problem.message, is_error=True)
     return Result(f"Saved as snippet {draft.uid}. It stays switched off until an admin has reviewed it.")

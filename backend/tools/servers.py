@@ -100,9 +100,8 @@ def update(actor: Actor, uid: int, changes: Values) -> ToolServer:
         server = get(uid)
         fields = parse_changes(ServerChanges, server, changes)
         if fields.data_class != server.data_class:
-            _audit(
-                actor, audit.Action.RECLASSIFIED, server, audit.change(server.data_class, fields.data_class)
-            )
+            change = audit.change(server.data_class, fields.data_class)
+            _audit(actor, audit.Action.RECLASSIFIED, server, change)
             server.data_class = fields.data_class
         if server.url:
             _move(actor, server, fields.url or server.url, fields.token, "token" in changes)
@@ -120,9 +119,8 @@ def refresh(actor: Actor, uid: int) -> ToolServer:
         before = {tool.name for tool in server.tools}
         _store_tools(server, listed)
         if differing := before ^ {tool.name for tool in server.tools}:
-            _audit(
-                actor, audit.Action.EDITED, server, f"tools added or removed: {', '.join(sorted(differing))}"
-            )
+            names = ", ".join(sorted(differing))
+            _audit(actor, audit.Action.EDITED, server, f"tools added or removed: {names}")
     return server
 
 

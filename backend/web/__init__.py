@@ -5,6 +5,7 @@ from flask import Flask
 from backend.settings import Settings
 from backend.web import (
     account,
+    addresses,
     agent_run,
     approvals,
     batches,
@@ -32,6 +33,7 @@ SUBJECTS = (
 
 
 def init_app(app: Flask, settings: Settings) -> None:
+    addresses.init_app(app, settings)
     guard.init_app(app, settings)
     sign_in.init_app(app, settings)
     display.init_app(app)

@@ -20,7 +20,7 @@ from backend.reports import run_list
 from backend.runs import resume, wording
 from backend.text import plural, to_json
 from backend.trust import DataClass, Zone
-from backend.web.guard import way_back
+from backend.web.addresses import way_back
 
 MARKDOWN_CHARS = 200_000
 

@@ -12,8 +12,8 @@ from flask import Response, flash, redirect, render_template, request
 from backend.errors import Conflict, Forbidden, Invalid, Unreachable
 from backend.fields import F, Fields, parse
 from backend.text import clean, unix_lines
+from backend.web.addresses import way_back
 from backend.web.display import viewer_zone
-from backend.web.guard import way_back
 
 
 @dataclass

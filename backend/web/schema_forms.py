@@ -24,11 +24,7 @@ class SchemaField:
 
     @property
     def options(self) -> list[tuple[str, str]]:
-        labels = (
-            ("Yes" if c else "No") if isinstance(c, bool) else c if isinstance(c, str) else to_json(c)
-            for c in self.choices
-        )
-        return [(to_json(choice), label) for choice, label in zip(self.choices, labels, strict=True)]
+        return [(to_json(choice), _label(choice)) for choice in self.choices]
 
     def shown(self, values: dict[str, Any]) -> str:
         if self.key is not None and self.key not in values:
@@ -50,20 +46,15 @@ def fields_of(schema: dict[str, Any], prefix: str, values: dict[str, Any] | None
         rules = described if isinstance(described, dict) else {}
         control, choices = _control(rules)
         label = str(rules.get("title") or key[:1].upper() + key[1:].replace("_", " "))
-        hint = str(rules.get("description", ""))
-        fields.append(
-            SchemaField(
-                key,
-                f"{prefix}.{position}",
-                label,
-                hint,
-                control,
-                key in required,
-                choices,
-                rules.get("default"),
-            )
-        )
+        name, hint, default = f"{prefix}.{position}", str(rules.get("description", "")), rules.get("default")
+        fields.append(SchemaField(key, name, label, hint, control, key in required, choices, default))
     return fields
+
+
+def _label(choice: Any) -> str:
+    if isinstance(choice, bool):
+        return "Yes" if choice else "No"
+    return choice if isinstance(choice, str) else to_json(choice)
 
 
 def _control(rules: dict[str, Any]) -> tuple[str, list[Any]]:

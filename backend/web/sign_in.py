@@ -10,7 +10,9 @@ from limits.strategies import FixedWindowRateLimiter
 from backend.accounts import passwords, people, sso
 from backend.errors import Forbidden, NotFound, Unreachable
 from backend.settings import Settings
+from backend.text import fold
 from backend.web import guard
+from backend.web.addresses import way_back
 from backend.web.forms import Form, go, go_back, text
 
 blueprint = Blueprint("sign_in", __name__)
@@ -46,7 +48,7 @@ def form() -> Response:
     shown = Form({"name": text("name")})
     if request.method == "POST":
         limiter, address = current_app.extensions["sign_in_limiter"], request.remote_addr
-        name = " ".join(text("name").split()).casefold()[:200]
+        name = fold(text("name"))[:200]
         counters = ((NARROW, address, name), (WIDE, "address", address), (WIDE, "name", name))
         if not all(limiter.test(*counter) for counter in counters) or not limiter.hit(*counters[0]):
             shown.message, shown.status = f"Too many attempts. Try again in {LOCKOUT_MINUTES} minutes.", 429
@@ -84,7 +86,7 @@ def welcome(token: str) -> Response:
 @blueprint.get("/sign-in/sso")
 @guard.public
 def start_sso() -> Any:
-    session["after_sso"] = guard.way_back()
+    session["after_sso"] = way_back()
     return _ask_provider(lambda provider: provider.authorize_redirect(url_for(".finish_sso", _external=True)))
 
 

@@ -3,8 +3,7 @@
 from flask import Blueprint, Response, request
 
 from backend.errors import Invalid
-from backend.library import skill_folders, skill_transfer, sources
-from backend.models import SourceKind
+from backend.library import skill_folders, skill_transfer
 from backend.web.forms import Form
 from backend.web.guard import actor, admin_only, takes_upload
 
@@ -28,10 +27,5 @@ def import_skills() -> Response:
 @blueprint.get("/export")
 @blueprint.get("/<int:uid>/export")
 def export(uid: int | None = None) -> Response:
-    uids = [] if uid is None else [sources.get(SourceKind.SKILL, uid).uid]
-    attachment = {"Content-Disposition": f"attachment; filename={f'skill-{uid}' if uids else 'skills'}.zip"}
-    return Response(
-        skill_transfer.as_zip(skill_transfer.export_files(uids)),
-        mimetype="application/zip",
-        headers=attachment,
-    )
+    attachment = {"Content-Disposition": f"attachment; filename={f'skill-{uid}' if uid else 'skills'}.zip"}
+    return Response(skill_transfer.as_zip(uid), mimetype="application/zip", headers=attachment)

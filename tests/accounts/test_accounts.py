@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from backend import installation
 from backend.accounts import passwords
 from tests.support.office import PASSWORD, Pages, words_of
 
@@ -22,7 +23,7 @@ def link_in(response):
 
 def test_the_first_link_creates_the_admin_once(office):
     with office.app.app_context():
-        link = passwords.first_admin_link().removeprefix(passwords.DEFAULT_ADDRESS)
+        link = passwords.first_admin_link().removeprefix(installation.DEFAULT_ADDRESS)
     pages = Pages(office.app)
     pages.open(link)
     assert "at least 10 characters" in words_of(pages.submit(link, name="Root", password="short"))

@@ -144,3 +144,16 @@ def test_interrupting_run_cancels_the_run(office, model):
         eventually(lambda: model.received)
         process.send_signal(signal.SIGINT)
         assert (process.wait(20), office.read({"id": 1})["status"]) == (4, "cancelled")
+
+
+def test_a_batch_preview_names_drops_and_a_refusal_and_queues_nothing(office, tmp_path):
+    office.add_source("snippet", "Tone", active=False)
+    office.add_configuration(snippet_uids=[office.add_source("snippet", "Salaries", data_class="restricted")])
+    office.rezone("global")
+    (sheet := tmp_path / "rows.csv").write_text("Name\nAl\n")
+    shown = tellrun(
+        office.settings, "batch", sheet, "-p", "Greet {{name}}", "--snippet", "tone", "--preview"
+    ).stdout
+    assert "Would be dropped: Tone: switched off by Ada" in shown
+    assert "Would be refused: The snippet “Salaries” is restricted" in shown
+    assert (shown.endswith("Greet Al\n"), office.ada.get("/runs")["items"]) == (True, [])

@@ -212,8 +212,9 @@ def test_each_retry_waits_longer_than_the_one_before(office, model, monkeypatch)
     assert [gap >= least for gap, least in zip(gaps, (0.14, 0.29, 0.59), strict=True)] == [True] * 3
 
 
-def test_no_retry_follows_a_cancel_that_came_during_the_wait(office, model):
-    model.script(Responds(429, headers={"retry-after": "2"}))
+def test_no_retry_follows_a_cancel_that_came_during_the_wait(office, model, monkeypatch):
+    monkeypatch.setattr("backend.runs.send.LONGEST_WAIT_IN_SLOT", timedelta(minutes=1))
+    model.script(Responds(429, headers={"retry-after": "50"}))
     run = office.queue()
     with ThreadPoolExecutor(1) as pool:
         working = pool.submit(office.work)
