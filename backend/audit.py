@@ -60,4 +60,4 @@ def change(before: object, after: object) -> str:
 
 
 def fields(names: Iterable[str]) -> str:
-    return ", ".join(name.replace("_", " ") for name in names)
+    return ", ".join(name.replace("_uid", "").replace("encrypted_", "").replace("_", " ") for name in names)

@@ -10,16 +10,21 @@ from backend.actor import Actor
 from backend.batches.submit import queue_rows
 from backend.clock import now
 from backend.db import db, execute, transaction
-from backend.errors import Forbidden, NotFound
-from backend.models import UNFINISHED, Batch, DropReason, Reason, Run, RunSource, Status
+from backend.errors import Conflict, Forbidden, NotFound
+from backend.models import UNFINISHED, Batch, DropReason, Reason, Run, RunSource, Source, Status
 from backend.runs import cancel as cancelling
 from backend.runs import dispatch, submit
 
-# A deleted source cannot come back, so running its rows again would change nothing.
-AFFECTED = and_(
-    Run.drop_count > 0,
-    exists().where(RunSource.run_id == Run.id, RunSource.drop_reason == DropReason.DEACTIVATED),
-)
+
+def _went_without(source_is: ColumnElement[bool]) -> ColumnElement[bool]:
+    drop = and_(RunSource.run_id == Run.id, RunSource.drop_reason == DropReason.DEACTIVATED)
+    source = and_(Source.uid == RunSource.uid, Source.deleted_at.is_(None), source_is)
+    return and_(Run.drop_count > 0, exists().where(drop, source))
+
+
+# While a source is off, or once it is deleted, running its rows again would change nothing.
+AFFECTED = _went_without(Source.active.is_(True))
+_STILL_OFF = _went_without(Source.active.is_(False))
 FAILED = Run.status == Status.FAILED
 
 
@@ -33,6 +38,10 @@ def get(actor: Actor, batch_id: int) -> Batch:
 def rows_of(batch_id: int) -> ColumnElement[bool]:
     """Selects the newest run of each of a batch's rows."""
     return and_(Run.batch_id == batch_id, Run.batch_row.is_not(None))
+
+
+def has_rows(batch_id: int, which: ColumnElement[bool]) -> bool:
+    return execute(select(Run.id).where(rows_of(batch_id), which).limit(1)).first() is not None
 
 
 def set_paused(actor: Actor, batch_id: int, paused: bool) -> None:
@@ -75,6 +84,13 @@ def run_again(actor: Actor, batch_id: int, which: ColumnElement[bool]) -> int:
     return len(old)
 
 
+def mend(actor: Actor, batch_id: int) -> int:
+    queued = run_again(actor, batch_id, AFFECTED)
+    if not queued and has_rows(batch_id, _STILL_OFF):
+        raise Conflict("What these rows went without is still switched off. Switch it on first.", "still_off")
+    return queued
+
+
 def _steer(actor: Actor, batch_id: int) -> Batch:
     if not actor.may_steer(get(actor, batch_id).user_uid):
         raise Forbidden("Only the person who started a batch, or an admin, can change it.")
@@ -85,6 +101,6 @@ ACTIONS: dict[str, Callable[[Actor, int], int | None]] = {
     "pause": partial(set_paused, paused=True),
     "resume": partial(set_paused, paused=False),
     "cancel": cancel,
-    "rerun-affected": partial(run_again, which=AFFECTED),
+    "rerun-affected": mend,
     "retry-failed": partial(run_again, which=FAILED),
 }

@@ -11,18 +11,20 @@ from backend.batches.control import rows_of
 from backend.clock import now
 from backend.db import db, execute
 from backend.fields import Fields, Uid
-from backend.models import UNFINISHED, Batch, DropReason, Reason, Run, Status
+from backend.models import UNFINISHED, Batch, Reason, Run, Status
 from backend.paging import Page
 from backend.runs import receipts
 from backend.runs.receipts import Receipt
 
 PACE_ROWS = 100
 EXCERPT_CHARS = 1_100
+_INCOMPLETE = Run.reason.in_([Reason.CUT_OFF, Reason.NO_ANSWER])
 
 
 class RowFilter(Fields):
     status: Status | None = None
     has_drops: bool = False
+    incomplete: bool = False
     cursor: Uid = 0
 
 
@@ -59,10 +61,6 @@ class Group:
     def count(self) -> int:
         return sum(last - first + 1 for first, last in self.ranges)
 
-    @property
-    def mendable(self) -> bool:
-        return any(drop.reason is DropReason.DEACTIVATED for drop in self.receipt.dropped)
-
 
 def listing(actor: Actor, before: int | None, limit: int) -> Page:
     query = select(Batch).order_by(Batch.id.desc()).limit(limit + 1)
@@ -73,7 +71,7 @@ def listing(actor: Actor, before: int | None, limit: int) -> Page:
 
 def counts(batch_ids: Sequence[int]) -> dict[int, Counts]:
     found = {batch_id: Counts(dict.fromkeys(Status, 0)) for batch_id in batch_ids}
-    incomplete = func.count(case((Run.reason.in_([Reason.CUT_OFF, Reason.NO_ANSWER]), 1)))
+    incomplete = func.count(case((_INCOMPLETE, 1)))
     with_drops = func.count(case((Run.drop_count > 0, 1)))
     query = select(Run.batch_id, Run.status, func.count(), incomplete, with_drops, func.count(Run.rerun_of))
     query = query.where(Run.batch_id.in_(batch_ids), Run.batch_row.is_not(None))
@@ -107,6 +105,8 @@ def rows(batch_id: int, wanted: RowFilter, limit: int) -> Page:
         query = query.where(Run.status == wanted.status)
     if wanted.has_drops:
         query = query.where(Run.drop_count > 0)
+    if wanted.incomplete:
+        query = query.where(_INCOMPLETE)
     return Page.cut(execute(query.order_by(Run.batch_row).limit(limit + 1)).all(), limit, "batch_row")
 
 

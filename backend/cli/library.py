@@ -94,6 +94,8 @@ def import_skills(path: Path) -> None:
             say(f"{label}: {remark.path}: {remark.reason}", err=True)
     if not report.outcomes:
         raise Conflict("No skill was imported.")
+    if "new" in report.outcomes.values():
+        say("Read the new skills, then switch them on with `tellrun skill on NAME...`.", err=True)
 
 
 @skill.command("export")

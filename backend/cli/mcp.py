@@ -2,7 +2,7 @@
 
 import click
 
-from backend.cli.shared import open_app, say_table
+from backend.cli.shared import open_app, say, say_table
 from backend.trust import DataClass
 
 
@@ -36,6 +36,7 @@ def add(
     name: str, command: tuple[str, ...], data_class: str, read_only: tuple[str, ...], env: tuple[str, ...]
 ) -> None:
     """Start the server once to read its tools, and register them as NAME__tool."""
+    from backend import installation
     from backend.tools import servers
 
     if any("=" not in pair for pair in env):
@@ -45,3 +46,4 @@ def add(
         open_app(), {"name": name, "data_class": data_class}, command, environment, read_only
     )
     say_table((tool.name, "read-only" if tool.read_only else "needs approval") for tool in server.tools)
+    say(f"Next, tick these tools in a configuration: {installation.address()}/configurations", err=True)

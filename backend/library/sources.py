@@ -60,6 +60,7 @@ def add(author: Actor, kind: SourceKind, values: Values, attachments: Values | N
         source = Source(kind=kind, folded_name=fold(fields.name), switched_by=author.name)
         apply(source, fields.model_dump(include={"name", "data_class", "active"}))
         source.tags = fields.tags
+        source.created_at = source.switched_at = now()
         db.session.add(source)
         db.session.flush()
         _revise(author, source, _EMPTY | fields.model_dump(include=set(REVISED)) | dict(attachments or {}))

@@ -34,7 +34,8 @@ class Source(Base):
     tags: Mapped[list[str]]
     active: Mapped[bool]
     switched_by: Mapped[str]
-    switched_at: Mapped[datetime] = mapped_column(default=now)
+    switched_at: Mapped[datetime]
+    created_at: Mapped[datetime]
     deleted_by: Mapped[str | None]
     deleted_at: Mapped[datetime | None]
 

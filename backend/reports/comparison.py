@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 from backend.models import Key, StepKind
 from backend.reports import difference
@@ -26,7 +27,7 @@ class Cause:
 def causes(a: Story, b: Story) -> list[Cause]:
     if not (a.run.started_at and b.run.started_at):
         return []
-    return [*_sources(a, b), *_order(a, b), *_texts(a, b), *_circumstances(a, b)]
+    return [*_sources(a, b), *_order(a, b), *_classes(a, b), *_texts(a, b), *_circumstances(a, b)]
 
 
 def _sources(a: Story, b: Story) -> Iterator[Cause]:
@@ -46,6 +47,13 @@ def _order(a: Story, b: Story) -> Iterator[Cause]:
     if [line.uid for line in order_a] != [line.uid for line in order_b]:
         names_a, names_b = (", ".join(line.name for line in order) for order in (order_a, order_b))
         yield Cause("order", "Order of sources", names_a, names_b)
+
+
+def _classes(a: Story, b: Story) -> Iterator[Cause]:
+    later = {line.uid: line.data_class for line in b.receipt.injected}
+    for line in a.receipt.injected:
+        if (other := later.get(line.uid, line.data_class)) != line.data_class:
+            yield Cause("setting", f"Class of {line.name}", line.data_class or "none", other or "none")
 
 
 def _fates(story: Story) -> dict[Key, tuple[str, str, int | None]]:
@@ -77,22 +85,19 @@ def _system_prompt(story: Story) -> str:
 def _circumstances(a: Story, b: Story) -> Iterator[Cause]:
     facts_a, facts_b = _facts(a), _facts(b)
     for subject in facts_a:
-        if facts_a[subject] != facts_b[subject]:
+        if subject in facts_b and facts_a[subject] != facts_b[subject]:
             yield Cause("setting", subject, facts_a[subject] or "none", facts_b[subject] or "none")
 
 
 def _facts(story: Story) -> dict[str, str]:
     sends = [step.facts for step in story.of_kind(StepKind.MODEL)]
-    decided = [
-        call for step in story.of_kind(StepKind.DECISION) for call in (step.content or {}).get("calls", [])
-    ]
+    decisions = [step.content for step in story.of_kind(StepKind.DECISION) if step.content]
+    decided = [call for decision in decisions for call in decision["calls"]]
+    refusals = [step.facts["message"] for step in story.of_kind(StepKind.REFUSED)]
     return {
         "Configuration": story.of_kind(StepKind.COMPOSED)[0].facts["configuration"],
-        "Model": ", ".join(dict.fromkeys(f"{send['model']} at {send['provider']}" for send in sends)),
-        "Options": "; ".join(
-            f"{name} {value}" for send in sends[:1] for name, value in send["options"].items()
-        ),
-        "Tools offered": ", ".join(sends[0]["tools"]) if sends else "",
+        "Refusal by the ceiling": refusals[-1] if refusals else "",
+        **(_facts_of_sends(sends) if sends else {}),
         "Edited tool arguments": "; ".join(
             f"{c['tool']} {to_json(c['edited'])}" for c in decided if "edited" in c
         ),
@@ -102,4 +107,13 @@ def _facts(story: Story) -> dict[str, str]:
         "Answers given": "; ".join(
             to_json(step.content["values"]) for step in story.of_kind(StepKind.INPUT) if step.content
         ),
+    }
+
+
+def _facts_of_sends(sends: list[dict[str, Any]]) -> dict[str, str]:
+    """A run that never reached a model has none of these, and that is an effect, not a cause."""
+    return {
+        "Model": ", ".join(dict.fromkeys(f"{send['model']} at {send['provider']}" for send in sends)),
+        "Options": "; ".join(f"{name} {value}" for name, value in sends[0]["options"].items()),
+        "Tools offered": ", ".join(sends[0]["tools"]),
     }

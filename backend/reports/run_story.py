@@ -15,7 +15,7 @@ from backend.errors import NotFound
 from backend.library import lookup
 from backend.models import WAITING, DropReason, Enforcement, Key, ProviderKind, Run, Status, StepKind
 from backend.providers.messages import Message
-from backend.reports import waiting
+from backend.reports import run_list, waiting
 from backend.runs import access, gate, prompt, receipts, submit
 from backend.runs.compose import Dropped
 from backend.runs.receipts import Receipt
@@ -87,9 +87,9 @@ class Story:
     def still_off(self) -> list[lookup.Record]:
         return still_off(self.receipt.dropped, self.sources_now.values())
 
-    @cached_property
-    def repeated_as(self) -> int | None:
-        return db.session.scalar(select(func.max(Run.id)).where(Run.rerun_of == self.run.id))
+    def repeated_as(self, viewer: Actor) -> int | None:
+        newest = select(func.max(Run.id)).where(Run.rerun_of == self.run.id)
+        return db.session.scalar(run_list.visible(viewer, newest))
 
     @property
     def version(self) -> str:

@@ -8,7 +8,7 @@ from backend import configurations
 from backend.batches import control, progress, results, submit
 from backend.errors import NotFound
 from backend.fields import Fields, Uid
-from backend.library import lookup, sources
+from backend.library import lookup
 from backend.models import Status
 from backend.reports import run_story, waiting
 from backend.runs.submit import RunRequest
@@ -16,6 +16,7 @@ from backend.spreadsheets import download
 from backend.text import plural
 from backend.web.forms import Form, fingerprint, from_query, go, saving, text
 from backend.web.guard import actor, takes_upload
+from backend.web.library import switch_back_on
 
 blueprint = Blueprint("batches", __name__, url_prefix="/batches")
 FIRST_ROWS = 5
@@ -79,6 +80,7 @@ def show(batch_id: int) -> Response | str:
         groups=groups,
         first_rows=progress.rows(batch_id, progress.RowFilter(), FIRST_ROWS).rows,
         still_off=_still_off(groups),
+        mendable=control.has_rows(batch_id, control.AFFECTED) if counts.with_drops else False,
         wait=waiting.of_batch(batch_id) if not counts.by_status[Status.RUNNING] else None,
         time_left=progress.time_left(batch, counts),
     )
@@ -96,8 +98,7 @@ def act(batch_id: int, action: str) -> Response:
     if action not in control.ACTIONS:
         raise NotFound("There is nothing at this address.")
     if "switch_on" in request.form:
-        for record in _still_off(progress.groups(control.get(actor(), batch_id).id)):
-            sources.switch(actor(), record.kind, [record.uid], True)
+        switch_back_on(_still_off(progress.groups(control.get(actor(), batch_id).id)))
     queued = control.ACTIONS[action](actor(), batch_id)
     notice = "" if queued is None else f"{plural(queued, 'row')} queued again."
     return go(url_for(".show", batch_id=batch_id), notice)

@@ -4,11 +4,14 @@ from flask import Blueprint, Response, render_template, request, url_for
 
 from backend import configurations
 from backend.configurations import ConfigurationFields
+from backend.errors import Invalid
 from backend.library import lookup
+from backend.models import Configuration
 from backend.providers import manage as providers
 from backend.runs import dispatch, submit
+from backend.text import quoted
 from backend.tools import catalog
-from backend.web.forms import Form, go, go_back, saving
+from backend.web.forms import Form, go, go_back, saving, text
 from backend.web.guard import actor, admin_only
 
 blueprint = Blueprint("configurations", __name__, url_prefix="/configurations")
@@ -38,6 +41,7 @@ def new() -> Response:
     form = _form(None, provider_uid=given("provider"), model=given("model"), name=given("name"))
     if saving():
         with form.catching():
+            _confirm_model(form, None)
             configuration = configurations.create(actor(), form.values)
             return go(url_for(".show", uid=configuration.uid), f"“{configuration.name}” is saved.")
     return _editor(form, None)
@@ -49,6 +53,7 @@ def edit(uid: int) -> Response:
     form = _form(configurations.get(uid))
     if saving():
         with form.catching():
+            _confirm_model(form, configurations.get(uid))
             configuration = configurations.update(actor(), uid, form.values)
             dispatch.reconsider_budgets()
             return go_back(url_for(".show", uid=uid), f"“{configuration.name}” is saved.")
@@ -69,6 +74,21 @@ def _form(stored: object, **given: object) -> Form:
         filled = (pair for pair in zip(uids, models, strict=False) if any(pair))
         form.values["fallbacks"] = [{"provider_uid": uid, "model": model} for uid, model in filled]
     return form
+
+
+def _confirm_model(form: Form, stored: Configuration | None) -> None:
+    """A list can be out of date or incomplete, so a model that is not on it is questioned only once."""
+    provider = next((one for one in providers.every() if str(one.uid) == form.values["provider_uid"]), None)
+    model = form.values["model"]
+    if not (provider and provider.models and model) or model in provider.models:
+        return
+    choice = f"{provider.uid}:{model}"
+    if choice not in (text("confirmed_model"), stored and f"{stored.provider_uid}:{stored.model}"):
+        form.confirming = choice
+        listed = quoted(provider.models[:5]) + (" and others" if provider.models[5:] else "")
+        raise Invalid(
+            {"model": f"“{provider.name}” lists {listed}. Enter one of those, or save again to keep this."}
+        )
 
 
 def _editor(form: Form, configuration: object) -> Response:

@@ -22,6 +22,7 @@ class Form:
     errors: dict[str, str] = field(default_factory=dict)
     message: str = ""
     status: int = 200
+    confirming: str = ""  # what the person has been asked to confirm by sending the form again
 
     @classmethod
     def of(cls, schema: type[Fields], stored: object = None, **given: Any) -> "Form":

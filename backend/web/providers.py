@@ -8,7 +8,7 @@ from backend.providers import connection, manage
 from backend.providers.presets import PRESETS
 from backend.reports import impact
 from backend.text import plural
-from backend.web.forms import Form, go, go_back
+from backend.web.forms import Form, go, go_back, text
 from backend.web.guard import actor, admin_only
 
 blueprint = Blueprint("providers", __name__, url_prefix="/providers")
@@ -30,7 +30,7 @@ def new() -> Response:
     form = Form.of(manage.ProviderFields, name=preset.label if key != "other" else "", **given)
     if request.method == "POST":
         with form.catching():
-            return test(manage.create(actor(), form.values).uid)
+            return _test(manage.create(actor(), form.values).uid)
     return form.render("providers/edit.html", provider=None, is_echo=preset.kind is ProviderKind.ECHO)
 
 
@@ -42,6 +42,8 @@ def edit(uid: int) -> Response:
         with form.catching():
             keeps_key = not form.values["api_key"] and "remove_key" not in request.form
             provider = manage.update(actor(), uid, form.without("api_key") if keeps_key else form.values)
+            if text("action") == "test":
+                return _test(uid)
             return go_back(url_for(".edit", uid=uid), f"“{provider.name}” is saved.")
     provider = manage.get(uid)
     return form.render(
@@ -53,20 +55,18 @@ def edit(uid: int) -> Response:
     )
 
 
-@blueprint.post("/<int:uid>/test")
+@blueprint.post("/<int:uid>/delete")
 @admin_only
-def test(uid: int) -> Response:
+def delete(uid: int) -> Response:
+    manage.delete(actor(), uid)
+    return go(url_for(".index"), "The provider is deleted, and its key with it.")
+
+
+def _test(uid: int) -> Response:
     try:
         models = connection.list_models(actor(), uid)
     except Unreachable as problem:
         flash(problem.message, "error")
     else:
         flash(f"Connected. The server lists {plural(len(models), 'model')}.")
-    return go(url_for(".edit", uid=uid))
-
-
-@blueprint.post("/<int:uid>/delete")
-@admin_only
-def delete(uid: int) -> Response:
-    manage.delete(actor(), uid)
-    return go(url_for(".index"), "The provider is deleted, and its key with it.")
+    return go(url_for(".edit", uid=uid, next=request.args.get("next")))

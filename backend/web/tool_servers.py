@@ -5,7 +5,7 @@ from flask import Blueprint, Response, request, url_for
 from backend.models import ToolServer
 from backend.text import plural
 from backend.tools import builtin, servers
-from backend.web.forms import Form, go, go_back
+from backend.web.forms import Form, go, go_back, text
 from backend.web.guard import actor, admin_only
 
 blueprint = Blueprint("tool_servers", __name__, url_prefix="/tools")
@@ -33,14 +33,10 @@ def edit(uid: int) -> Response:
         with form.catching():
             keeps_token = not form.values["token"] and "remove_token" not in request.form
             servers.update(actor(), uid, form.without("token") if keeps_token else form.values)
+            if text("action") == "refresh":
+                return _connected(servers.refresh(actor(), uid))
             return go_back(url_for(".edit", uid=uid), f"“{server.name}” is saved.")
     return form.render("tools/edit.html", server=servers.get(uid))
-
-
-@blueprint.post("/<int:uid>/refresh")
-@admin_only
-def refresh(uid: int) -> Response:
-    return _connected(servers.refresh(actor(), uid))
 
 
 @blueprint.post("/<int:uid>/delete")

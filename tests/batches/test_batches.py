@@ -63,6 +63,8 @@ def test_the_batch_page_shows_time_left_the_first_answers_and_those_that_were_cu
     office.work()
     assert [" left" in page for page in seen] == [False, True, True]
     assert all(words in seen[2] for words in ("Row 1 Row a Whole", "In 1 row, the answer is cut off"))
+    cut_off = office.ben.pages.read(link_of(office.ben.pages.open("/batches/1"), "1 row"))
+    assert [f"Row {letter} " in cut_off for letter in "abc"] == [False, True, False]
 
 
 def test_only_failed_rows_are_retried(office, model):
@@ -179,3 +181,19 @@ def test_every_rows_answer_can_be_read_in_order_and_filtered(office, model):
     assert numbers("/batches/1/rows?has_drops=on") == [52]
     assert numbers("/batches/1/rows?status=failed") == [2]
     assert "No such thing" in office.ben.pages.read("/batches/1/rows?status=failed")
+
+
+def test_rows_are_not_run_again_while_their_source_is_still_off(office, model):
+    tone = office.add_source("snippet", "Tone", active=False)
+    start(office, "ab", snippet_uids=[tone])
+    office.work()
+    page = office.ben.pages.read("/batches/1")
+    assert ("Ask an admin to switch Tone back on" in page, "Run the affected rows" in page) == (True, False)
+    assert "2 with drops" in office.ben.pages.read("/batches")
+    assert office.ben.refused(409, "POST", "/batches/1/rerun-affected")["code"] == "still_off"
+
+    office.ada.patch(f"/snippets/{tone}", active=True)
+    assert "Run the affected rows again" in office.ben.pages.read("/batches/1")
+    office.ben.post("/batches/1/rerun-affected")
+    office.work()
+    assert [bool(sent.system) for sent in model.received] == [False, False, True, True]

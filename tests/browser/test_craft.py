@@ -117,3 +117,19 @@ def test_on_a_phone_the_menu_holds_every_page(office, browse_as):
     page.get_by_role("button", name="Menu").click()
     page.get_by_role("link", name="Settings").click()
     expect(page.get_by_role("heading", name="Settings")).to_be_visible()
+
+
+def test_the_ceilings_warning_is_in_view_whenever_send_is(office, browse_as, visit):
+    office.rezone("global")
+    for n in range(12):
+        office.add_source("snippet", f"Secret {n}", data_class="restricted")
+    assert office.configuration
+    page = browse_as(office.ben, viewport={"width": 1280, "height": 560})
+    visit(page, "/playground")
+    page.get_by_label("Secret 0").check()
+    warning = page.get_by_text("This would be refused.")
+    expect(warning).to_be_in_viewport()
+    page.evaluate("scrollTo(0, 0)")
+    corner = warning.bounding_box()
+    on_top = "at => document.elementFromPoint(at.x + 5, at.y + 5)?.textContent"
+    assert page.evaluate(on_top, corner) == "This would be refused."

@@ -147,7 +147,8 @@ def test_an_export_keeps_unknown_keys_and_files_and_imports_as_unchanged(office)
 
 def test_many_imported_skills_are_switched_on_at_once(office):
     upload = (io.BytesIO(zipped({f"{n}/SKILL.md": skill(n) for n in "abc"})), "skills.zip")
-    assert "3 skills imported" in words_of(office.ada.pages.submit("/skills/import", file=upload))
+    assert "3 skills read 3 new" in words_of(office.ada.pages.submit("/skills/import", file=upload))
+    assert ", and not switched on yet" in office.ada.pages.read("/skills/1")
     office.ada.pages.submit("/skills/switch", uids=[1, 3], active="true")
     assert [found["active"] for found in office.ada.get("/skills")["items"]] == [True, False, True]
 

@@ -205,3 +205,21 @@ def test_the_overview_counts_runs_failures_drops_tokens_and_cost(office, model):
         words in page
         for words in ("Tone snippet 3 runs", "Priced 2 calls 200 40 0.6000", "Desk 1 call 100 20 unknown")
     )
+
+
+def test_a_refused_run_and_its_repeat_differ_by_the_class_and_the_refusal(office):
+    office.rezone("regional")
+    uid = office.add_source("snippet", "Limits", data_class="confidential")
+    office.run(snippet_uids=[uid])
+    office.ada.patch(f"/snippets/{uid}", data_class="internal")
+    office.run(snippet_uids=[uid])
+    changed, refusal = office.ben.get("/runs/1/compare/2")["items"]
+    assert (changed["subject"], changed["a"], changed["b"]) == ("Class of Limits", "confidential", "internal")
+    assert (refusal["subject"], refusal["b"]) == ("Refusal by the ceiling", "none")
+
+
+def test_a_member_is_not_pointed_to_someone_elses_repeat_of_their_run(office):
+    office.run()
+    assert "so Ben does not see it" in words_of(office.ada.pages.submit("/runs/1/again"))
+    assert "Repeated as run 2" in office.ada.pages.read("/runs/1")
+    assert "Repeated as" not in office.ben.pages.read("/runs/1")

@@ -3,7 +3,8 @@ import logging
 import pytest
 
 from tests.support.model_server import Responds
-from tests.support.office import words_of
+from tests.support.office import field_of, words_of
+from tests.support.services import free_port
 
 
 def test_a_key_reaches_its_server_and_is_never_stored_shown_or_logged_in_the_clear(
@@ -40,9 +41,31 @@ def test_changing_the_address_asks_for_the_key_again(office, model, protocol):
 def test_the_connection_test_lists_the_models_or_names_the_fix(office, model, protocol):
     path = f"/providers/{office.provider}/test"
     assert office.ada.post(path)["items"] == ["large", "small"]
-    assert "Connected. The server lists 2 models." in words_of(office.ada.pages.submit(path))
     model.script(Responds(401))
-    assert "rejected the API key" in words_of(office.ada.pages.submit(path))
+    assert "rejected the API key" in office.ada.refused(502, "POST", path)["message"]
+
+
+def test_the_page_tests_the_address_that_was_typed(office, model):
+    path = f"/providers/{office.add_provider(base_url=f'http://127.0.0.1:{free_port()}/v1')}"
+    form = {"name": "Own", "kind": "openai", "zone": "local", "max_calls": 4, "timeout_seconds": 9}
+    tested = office.ada.pages.submit(path, action="test", base_url=model.url, **form)
+    assert "Connected. The server lists 2 models." in words_of(tested)
+    assert office.ada.get(path)["base_url"] == model.url
+
+
+def test_a_model_that_the_provider_does_not_list_is_questioned_once(office):
+    path, other = (
+        f"/configurations/{office.add_configuration(model='echo')}",
+        office.add_provider(name="Other"),
+    )
+    office.ada.post(f"/providers/{other}/test")
+    form = {"name": "Desk", "provider_uid": other, "model": "echo", "max_rounds": 5}
+    asked = office.ada.pages.submit(f"{path}/edit", **form)
+    assert "“Other” lists “large”, “small”." in words_of(asked)
+    assert office.ada.get(path)["provider_uid"] == office.provider
+    office.ada.pages.submit(f"{path}/edit", confirmed_model=field_of(asked, "confirmed_model"), **form)
+    assert office.ada.get(path)["provider_uid"] == other
+    assert office.ada.pages.submit(f"{path}/edit", **form).status_code == 200
 
 
 @pytest.mark.parametrize(

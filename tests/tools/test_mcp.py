@@ -163,3 +163,13 @@ def test_the_model_is_told_of_an_edit_to_a_write_that_was_cut_off_and_took_effec
     [told] = model.received[-1].results
     assert (notes.read_text(), "it took effect" in told) == ("changed\n", True)
     assert "changed" in told
+
+
+def test_reading_a_servers_tools_again_keeps_what_was_just_ticked(office, notes):
+    uid = office.add_notes_server(notes, read_only=())
+    answer = office.ada.pages.submit(
+        f"/tools/{uid}", action="refresh", data_class="internal", read_only="notes__read"
+    )
+    assert "Connected. It has" in answer.text
+    read = next(tool for tool in office.ada.get("/tools")["items"] if tool["name"] == "notes__read")
+    assert (read["needs"], read["data_class"]) == ("nothing", "internal")

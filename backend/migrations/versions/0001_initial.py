@@ -115,6 +115,7 @@ def _create_tables() -> None:
         sa.Column("active", sa.Boolean(), nullable=False),
         sa.Column("switched_by", sa.Text, nullable=False),
         sa.Column("switched_at", INSTANT, nullable=False),
+        sa.Column("created_at", INSTANT, nullable=False),
         sa.Column("deleted_by", sa.Text, nullable=True),
         sa.Column("deleted_at", INSTANT, nullable=True),
         sa.PrimaryKeyConstraint("uid", name="pk_source"),
