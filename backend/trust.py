@@ -41,6 +41,10 @@ def strictness(data_class: DataClass | None) -> int:
     return _STRICTNESS[data_class]
 
 
+def zones_for(data_class: DataClass | None) -> list[Zone]:
+    return [zone for zone in Zone if zone.admits(data_class)]
+
+
 @dataclass(frozen=True)
 class Carried:
     """Something whose text is in a transcript: a snippet, a skill, a system prompt or a tool."""
@@ -80,5 +84,5 @@ class Verdict:
         zone = f"“{self.provider}” is in the {self.zone} zone, which takes text up to {self.zone.ceiling}"
         if self.allowed:
             return f"{source}. {zone}."
-        zones = " or ".join(zone for zone in Zone if zone.admits(self.data_class))
+        zones = " or ".join(zones_for(self.data_class))
         return f"{source}, but {zone}. Use a provider in the {zones} zone, or lower that class."

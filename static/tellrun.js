@@ -28,6 +28,10 @@ function clearFailure() {
   all("[data-offline]").forEach((notice) => notice.remove());
 }
 
+function showWaiting(count) {
+  if (count !== null) all(".count").forEach((badge) => (badge.textContent = count));
+}
+
 // Returns a function that puts back what the person had opened, typed and focused in a region.
 function remember(region) {
   const open = all("details[open][id]", region).map((details) => details.id);
@@ -59,13 +63,16 @@ document.addEventListener("htmx:beforeSwap", ({ detail }) => {
     detail.isError = false;
     if (!detail.shouldSwap) notifyFailure();
   } else clearFailure();
+  showWaiting(xhr.getResponseHeader("Tellrun-Waiting"));
   const polled = detail.requestConfig.elt.matches("[data-live]");
   restore = polled && detail.shouldSwap ? remember(detail.target) : null;
 });
 document.addEventListener("htmx:afterSwap", ({ target }) => {
   restore?.();
   restore = null;
-  if (target.id === "result" && target.getBoundingClientRect().top > innerHeight - 80) target.scrollIntoView();
+  if (target.id !== "result") return;
+  const { top } = target.getBoundingClientRect();
+  if (top < 0 || top > innerHeight - 80) target.scrollIntoView();
 });
 document.addEventListener("htmx:sendError", notifyFailure);
 
@@ -76,6 +83,7 @@ async function refreshWithoutHtmx(region) {
     if (response.headers.has("HX-Retarget")) return notify(html);
     if (!response.ok) return notifyFailure();
     clearFailure();
+    showWaiting(response.headers.get("Tellrun-Waiting"));
     if (response.status === 204 || !region.isConnected || window.htmx) return;
     const putBack = remember(region);
     region.outerHTML = html;
@@ -105,6 +113,16 @@ document.addEventListener("change", ({ target }) => {
   if (standing && !window.htmx && target.closest("#configuration_uid, #pickers")) {
     standing.innerHTML = '<p class="note quiet">Press Preview to check this against the ceiling.</p>';
   }
+});
+
+// A model's name belongs to its provider.
+document.addEventListener("change", ({ target }) => {
+  if (target.id !== "provider_uid") return;
+  const listed = all(`#models [data-provider="${target.value}"]`).map((option) => option.value);
+  const { model } = target.form.elements;
+  if (listed.length && !listed.includes(model.value)) model.value = listed.length === 1 ? listed[0] : "";
+  const more = listed.length > 5 ? " and others" : "";
+  document.getElementById("model-hint").textContent = listed.length ? `It lists ${listed.slice(0, 5).join(", ")}${more}.` : "";
 });
 
 document.addEventListener("click", ({ target }) => {

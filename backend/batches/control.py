@@ -26,6 +26,7 @@ def _went_without(source_is: ColumnElement[bool]) -> ColumnElement[bool]:
 AFFECTED = _went_without(Source.active.is_(True))
 _STILL_OFF = _went_without(Source.active.is_(False))
 FAILED = Run.status == Status.FAILED
+INCOMPLETE = Run.reason.in_([Reason.CUT_OFF, Reason.NO_ANSWER])
 
 
 def get(actor: Actor, batch_id: int) -> Batch:
@@ -103,4 +104,5 @@ ACTIONS: dict[str, Callable[[Actor, int], int | None]] = {
     "cancel": cancel,
     "rerun-affected": mend,
     "retry-failed": partial(run_again, which=FAILED),
+    "retry-incomplete": partial(run_again, which=INCOMPLETE),
 }

@@ -7,18 +7,17 @@ from datetime import timedelta
 from sqlalchemy import case, func, select
 
 from backend.actor import Actor
-from backend.batches.control import rows_of
+from backend.batches.control import INCOMPLETE, rows_of
 from backend.clock import now
 from backend.db import db, execute
 from backend.fields import Fields, Uid
-from backend.models import UNFINISHED, Batch, Reason, Run, Status
+from backend.models import UNFINISHED, Batch, Run, Status
 from backend.paging import Page
 from backend.runs import receipts
 from backend.runs.receipts import Receipt
 
 PACE_ROWS = 100
 EXCERPT_CHARS = 1_100
-_INCOMPLETE = Run.reason.in_([Reason.CUT_OFF, Reason.NO_ANSWER])
 
 
 class RowFilter(Fields):
@@ -33,7 +32,8 @@ class Counts:
     by_status: dict[Status, int]
     incomplete: int = 0  # completed, but with an answer that is cut off or missing
     with_drops: int = 0
-    run_again: int = 0
+    ran_again: int = 0
+    running_again: int = 0
 
     @property
     def unfinished(self) -> int:
@@ -71,7 +71,7 @@ def listing(actor: Actor, before: int | None, limit: int) -> Page:
 
 def counts(batch_ids: Sequence[int]) -> dict[int, Counts]:
     found = {batch_id: Counts(dict.fromkeys(Status, 0)) for batch_id in batch_ids}
-    incomplete = func.count(case((_INCOMPLETE, 1)))
+    incomplete = func.count(case((INCOMPLETE, 1)))
     with_drops = func.count(case((Run.drop_count > 0, 1)))
     query = select(Run.batch_id, Run.status, func.count(), incomplete, with_drops, func.count(Run.rerun_of))
     query = query.where(Run.batch_id.in_(batch_ids), Run.batch_row.is_not(None))
@@ -79,7 +79,8 @@ def counts(batch_ids: Sequence[int]) -> dict[int, Counts]:
         found[batch_id].by_status[status] = count
         found[batch_id].incomplete += cut
         found[batch_id].with_drops += dropped
-        found[batch_id].run_again += again
+        found[batch_id].ran_again += 0 if status in UNFINISHED else again
+        found[batch_id].running_again += again if status in UNFINISHED else 0
     return found
 
 
@@ -106,7 +107,7 @@ def rows(batch_id: int, wanted: RowFilter, limit: int) -> Page:
     if wanted.has_drops:
         query = query.where(Run.drop_count > 0)
     if wanted.incomplete:
-        query = query.where(_INCOMPLETE)
+        query = query.where(INCOMPLETE)
     return Page.cut(execute(query.order_by(Run.batch_row).limit(limit + 1)).all(), limit, "batch_row")
 
 

@@ -14,6 +14,7 @@ from backend.db import db
 from backend.errors import Conflict
 from backend.library import sources
 from backend.models import Key, Provider, Run, Source, SourceKind
+from backend.providers import connection
 from backend.providers import manage as providers
 from backend.reports import run_story
 from backend.runs import dispatch, resume, submit
@@ -60,7 +61,9 @@ class _Desk:
         }
 
     def add_echo(self, name: str, zone: str) -> int:
-        return providers.create(self.ada, {"name": name, "kind": "echo", "zone": zone}).uid
+        uid = providers.create(self.ada, {"name": name, "kind": "echo", "zone": zone}).uid
+        connection.list_models(self.ada, uid)
+        return uid
 
     def add_configuration(self, name: str, provider_uid: int, tools: list[str]) -> int:
         fields = {"name": name, "provider_uid": provider_uid, "model": "echo", "tools": tools}

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import unquote, urlencode
 from zoneinfo import ZoneInfo
 
-from flask import Flask, g, request
+from flask import Flask, Response, g, request
 from flask_login import current_user
 from markdown_it import MarkdownIt
 from markupsafe import Markup
@@ -19,21 +19,23 @@ from backend.models import Enforcement, Role, Status
 from backend.reports import run_list
 from backend.runs import resume, wording
 from backend.text import plural, to_json
-from backend.trust import DataClass, Zone
+from backend.trust import DataClass, Zone, zones_for
 from backend.web.addresses import way_back
 
 MARKDOWN_CHARS = 200_000
 
 
 def init_app(app: Flask) -> None:
+    app.after_request(_tell_waiting)
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
-    filters = (when, at, duration, markdown, number, money, words, plural, pretty, row_ranges)
+    filters = (when, at, duration, roughly, markdown, number, money, words, plural, pretty, row_ranges)
     app.jinja_env.filters |= {function.__name__: function for function in filters}
     app.jinja_env.globals.update(
         DataClass=DataClass,
         Role=Role,
         Status=Status,
         Zone=Zone,
+        zones_for=zones_for,
         limits=limits,
         wording=wording,
         verb_for=resume.verb_for,
@@ -58,13 +60,24 @@ def frame() -> dict[str, Any]:
     if g.get("bare") or not current_user.is_authenticated:
         return shown
     current = installation.current()
-    waiting = len(run_list.waiting_for(current_user.actor))
     return shown | {
         "signed_in": True,
         "observing": current.enforcement is Enforcement.OBSERVE,
         "queue_paused": current.queue_paused,
-        "waiting": f"{waiting - 1}+" if waiting == run_list.MOST_COUNTED else waiting,
+        "waiting": _waiting(),
     }
+
+
+def _waiting() -> str:
+    count = len(run_list.waiting_for(current_user.actor))
+    return f"{count - 1}+" if count == run_list.MOST_COUNTED else str(count or "")
+
+
+def _tell_waiting(response: Response) -> Response:
+    """A fragment comes without the frame, so our script takes the frame's count from this header."""
+    if "HX-Request" in request.headers and response.status_code == 200 and current_user.is_authenticated:
+        response.headers["Tellrun-Waiting"] = _waiting()
+    return response
 
 
 @cache
@@ -101,6 +114,10 @@ def _time(moment: datetime, today: str, otherwise: str, seconds: bool) -> Markup
     return Markup('<time datetime="{}" title="{}">{}</time>').format(
         moment.isoformat(), f"{local:%F %T %Z}", shown
     )
+
+
+def roughly(span: timedelta) -> str:
+    return f"{max(1, round(span.total_seconds()))} s" if span.total_seconds() < 10 else duration(span)
 
 
 def duration(span: timedelta | float) -> str:

@@ -39,7 +39,9 @@ def test_a_switch_in_mid_batch_shows_in_the_groups_and_exactly_the_affected_rows
     ] * 6
 
     for _ in range(2):  # a double click
-        office.ada.pages.submit("/batches/1/rerun-affected", switch_on=1)
+        assert "Running 6 rows again" in words_of(
+            office.ada.pages.submit("/batches/1/rerun-affected", switch_on=1)
+        )
     office.work()
 
     assert [(sent.prompt, bool(sent.system)) for sent in model.received[10:]] == [
@@ -65,6 +67,9 @@ def test_the_batch_page_shows_time_left_the_first_answers_and_those_that_were_cu
     assert all(words in seen[2] for words in ("Row 1 Row a Whole", "In 1 row, the answer is cut off"))
     cut_off = office.ben.pages.read(link_of(office.ben.pages.open("/batches/1"), "1 row"))
     assert [f"Row {letter} " in cut_off for letter in "abc"] == [False, True, False]
+    office.ben.post("/batches/1/retry-incomplete")
+    office.work()
+    assert [sent.prompt for sent in model.received[3:]] == ["Row b"]
 
 
 def test_only_failed_rows_are_retried(office, model):

@@ -133,3 +133,28 @@ def test_the_ceilings_warning_is_in_view_whenever_send_is(office, browse_as, vis
     corner = warning.bounding_box()
     on_top = "at => document.elementFromPoint(at.x + 5, at.y + 5)?.textContent"
     assert page.evaluate(on_top, corner) == "This would be refused."
+
+
+def test_choosing_another_provider_offers_its_models(office, browse_as):
+    desk, echo = office.configuration, office.add_provider(name="Built in", kind="echo")
+    for uid in (office.provider, echo):
+        office.ada.post(f"/providers/{uid}/test")
+    page = browse_as(office.ada)
+    page.goto(f"/configurations/{desk}/edit")
+    page.get_by_label("Provider", exact=True).select_option(str(echo))
+    expect(page.get_by_label("Model", exact=True)).to_have_value("echo")
+    page.get_by_label("Provider", exact=True).select_option(str(office.provider))
+    expect(page.get_by_label("Model", exact=True)).to_have_value("")
+    expect(page.get_by_text("It lists large, small.")).to_be_visible()
+
+
+@pytest.mark.parametrize("cdn", ["reachable", "unreachable"])
+def test_the_count_of_waiting_runs_follows_a_live_page(office, browse_as, visit):
+    run = office.queue('CALL ask_user {"question": "?"}', office.add_configuration(tools=["ask_user"]))
+    page = browse_as(office.ben)
+    visit(page, f"/runs/{run['id']}")
+    expect(page.locator("nav .count")).to_be_hidden()
+    office.work()
+    expect(page.locator("nav .count")).to_have_text("1")
+    office.ben.post(f"/runs/{run['id']}/cancel")
+    expect(page.locator("nav .count")).to_be_hidden()

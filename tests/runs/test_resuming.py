@@ -242,3 +242,5 @@ def test_a_run_that_was_refused_at_its_start_offers_the_remedies_and_then_a_new_
     assert "Run it again now" not in office.ben.pages.read("/runs/1")
     office.rezone("private")
     assert "Run it again now" in office.ben.pages.read("/runs/1")
+    office.ben.create("/runs/1/again")
+    assert "nothing was sent. The cause has been fixed since" in office.ben.pages.read("/runs/1")
