@@ -169,9 +169,8 @@ class RunTrace:
             self.renewed_at, changes["lease_until"] = time.monotonic(), lease_end()
         if self._steps:
             self.also(_INSERT_STEP, *(step._asdict() | {"run_id": self.run.id} for step in self._steps))
-        if not guarded_writes.write(
-            _UPDATE_IF_UNCHANGED, changes | self._seen | {"run_id": self.run.id}, self._inserts
-        ):
+        values = changes | self._seen | {"run_id": self.run.id}
+        if not guarded_writes.write(_UPDATE_IF_UNCHANGED, values, self._inserts):
             raise LeaseLost
         if "status" in changes and self.status is not Status.RUNNING:
             reason = f" ({changes['reason']})" if changes["reason"] else ""

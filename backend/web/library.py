@@ -1,6 +1,6 @@
 """The pages of snippets and skills."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from flask import Blueprint, Response, flash, render_template, request, url_for
 from pydantic import Field
@@ -33,9 +33,8 @@ class Switch(Fields):
 @blueprint.get("")
 def index(kind: SourceKind) -> str:
     wanted = from_query(Search)
-    rows = search.by_name(
-        search.matching(kind, wanted.q, wanted.tag, wanted.active), PER_PAGE + 1, (wanted.page - 1) * PER_PAGE
-    )
+    matching = search.matching(kind, wanted.q, wanted.tag, wanted.active)
+    rows = search.by_name(matching, PER_PAGE + 1, (wanted.page - 1) * PER_PAGE)
     return render_template(
         "library/index.html",
         kind=kind,
@@ -90,17 +89,15 @@ def edit(kind: SourceKind, uid: int) -> Response:
 def switch(kind: SourceKind) -> Response | str:
     asked = parse(Switch, {"uids": request.form.getlist("uids"), "active": text("active")})
     if not asked.uids:
-        return go(
-            url_for(".index", kind=kind, active=not asked.active), "Nothing was ticked, so nothing changed."
-        )
-    switched = sources.switch(actor(), kind, asked.uids, asked.active)
-    names = f"“{switched[0].name}” is" if len(switched) == 1 else f"{plural(len(switched), kind)} are"
-    undo = (
-        {"kind": kind.value, "uid": asked.uids[0], "active": not asked.active} if len(switched) == 1 else None
-    )
-    flash({"text": f"{names} switched {'on' if asked.active else 'off'}.", "undo": undo}, "switch")  # type: ignore[arg-type]
+        unswitched = url_for(".index", kind=kind, active=not asked.active)
+        return go(unswitched, "Nothing was ticked, so nothing changed.")
+    first, *others = switched = sources.switch(actor(), kind, asked.uids, asked.active)
+    subject = f"{plural(len(switched), kind)} are" if others else f"“{first.name}” is"
+    undo = None if others else {"kind": kind.value, "uid": first.uid, "active": not asked.active}
+    notice: Any = {"text": f"{subject} switched {'on' if asked.active else 'off'}.", "undo": undo}
+    flash(notice, "switch")
     if is_htmx() and undo:
-        return render_template("library/_switched.html", source=switched[0])
+        return render_template("library/_switched.html", source=first)
     return go_back(url_for(".index", kind=kind))
 
 

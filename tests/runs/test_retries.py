@@ -1,0 +1,28 @@
+import time
+from datetime import datetime
+from itertools import pairwise
+
+from tests.support.model_server import Responds
+
+
+def test_a_long_retry_after_frees_the_slot_and_shows_on_the_run(office, model):
+    model.script(Responds(429, headers={"retry-after": "60"}))
+    limited, other = office.queue("First"), office.queue("Second")
+    started = time.time()
+    office.work()
+    waiting = office.read(limited)
+    assert (waiting["status"], waiting["reason"], office.read(other)["status"]) == (
+        "queued",
+        "retry_wait",
+        "completed",
+    )
+    assert datetime.fromisoformat(waiting["due_at"]).timestamp() >= started + 60
+    assert "The provider asked for a pause" in page_of(office, limited)
+
+
+def test_each_retry_waits_longer_than_the_one_before(office, model, monkeypatch):
+    monkeypatch.setattr("backend.runs.send.FIRST_BACKOFF_SECONDS", 0.2)
+    model.script(*[Responds(503)] * 3)
+    assert office.run()["status"] == "completed"
+    gaps = [later.at - earlier.at for earlier, later in pairwise(model.received)]
+    assert [gap >= least for gap, least in zip(gaps, (0.14, 0.29, 0.59), strict=True)] == [True] * 3
