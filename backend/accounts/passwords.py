@@ -38,7 +38,7 @@ def change(actor: Actor, current: str, new: str) -> User:
     if not check(actor.name, current):
         raise Invalid({"current": "This is not your current password."})
     hashed = _hash(new)
-    with transaction():
+    with transaction(Lock.ACCOUNTS):
         return _set(people.get(actor.uid), hashed)
 
 

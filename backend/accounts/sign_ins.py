@@ -8,7 +8,8 @@ from sqlalchemy import bindparam, delete, select
 from backend.accounts.tokens import digest
 from backend.actor import Actor
 from backend.clock import now
-from backend.db import db, execute, transaction
+from backend.db import Lock, db, execute, transaction
+from backend.errors import Forbidden
 from backend.models import SignIn, User
 
 LIFETIME = timedelta(days=14)
@@ -19,11 +20,14 @@ _HOLDER = (
 )
 
 
-def start(user_uid: int) -> str:
-    token = secrets.token_urlsafe(32)
-    with transaction():
-        execute(delete(SignIn).where(SignIn.user_uid == user_uid, SignIn.expires_at < now()))
-        db.session.add(SignIn(digest=digest(token), user_uid=user_uid, expires_at=now() + LIFETIME))
+def start(user: User) -> str:
+    """Checking a password is slow, and a reset meanwhile must not be outrun. So `user` must still hold."""
+    uid, checked, token = user.uid, user.password_hash, secrets.token_urlsafe(32)
+    with transaction(Lock.ACCOUNTS):
+        if not execute(select(User.active).filter_by(uid=uid, password_hash=checked)).scalar():
+            raise Forbidden("This account has just been changed. Sign in again.")
+        execute(delete(SignIn).where(SignIn.user_uid == uid, SignIn.expires_at < now()))
+        db.session.add(SignIn(digest=digest(token), user_uid=uid, expires_at=now() + LIFETIME))
     return token
 
 
@@ -38,5 +42,5 @@ def end(token: str) -> None:
 
 
 def end_all(user_uid: int) -> None:
-    """Call inside the transaction that gives the reason."""
+    """Call inside the transaction that gives the reason, with `Lock.ACCOUNTS`."""
     execute(delete(SignIn).where(SignIn.user_uid == user_uid))

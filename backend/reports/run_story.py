@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+from zlib import crc32
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import joinedload
@@ -44,7 +45,7 @@ class Story:
 
     @property
     def cargo(self) -> gate.Cargo:
-        """Of a run that waits for a person."""
+        """Of a run that has started."""
         transcript = Transcript.of(self.steps)
         upcoming = transcript.tools_to_call(self.run.configuration.tools)
         return gate.Cargo(
@@ -57,9 +58,11 @@ class Story:
 
     @cached_property
     def would_start_now(self) -> bool:
-        """Whether the ceiling would let a new run of the same request start."""
+        """Of a run that the ceiling failed: whether the cause is gone, so that a new one would start."""
         if self.run.purged or self.run.configuration.deleted_at:
             return False
+        if self.of_kind(StepKind.REFUSED)[-1].facts["source"]["kind"] == "tool" and obstacles([self]):
+            return False  # a new run would start, but only because it would not be offered that tool
         return not submit.preview(Actor.of(self.run.user), submit.request_of(self.run)).draft.ruling.refused
 
     @property
@@ -94,7 +97,7 @@ class Story:
     @property
     def version(self) -> str:
         """Changes whenever the page would."""
-        wait = self.wait.code if self.wait else "refused" if self.obstacle else ""
+        wait = self.wait.code if self.wait else crc32(self.obstacle.message.encode()) if self.obstacle else ""
         return f"{self.run.status}.{self.run.step_count}.{len(self.run.partial or '')}.{wait}"
 
     @cached_property
@@ -110,12 +113,12 @@ def still_off(dropped: Iterable[Dropped], records: Iterable[lookup.Record]) -> l
     ]
 
 
-def obstacles(waiting_runs: Sequence[Story]) -> dict[int, Verdict]:
+def obstacles(stories: Sequence[Story]) -> dict[int, Verdict]:
     """By run id, the verdicts that would refuse a resume right now."""
     if installation.current().enforcement is not Enforcement.ENFORCE:
         return {}
     verdicts = {}
-    for story, weight in zip(waiting_runs, gate.weigh([story.cargo for story in waiting_runs]), strict=True):
+    for story, weight in zip(stories, gate.weigh([story.cargo for story in stories]), strict=True):
         provider = story.run.configuration.provider
         verdicts[story.run.id] = Verdict(provider.name, provider.zone, weight.strictest)
     return {run_id: verdict for run_id, verdict in verdicts.items() if not verdict.allowed}

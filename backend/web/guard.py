@@ -45,8 +45,7 @@ def actor() -> Actor:
 
 
 def sign_in(user: User) -> None:
-    holder = Actor.of(user)
-    login_user(SignedIn(sign_ins.start(holder.uid), holder))
+    login_user(SignedIn(sign_ins.start(user), Actor.of(user)))
 
 
 def sign_out() -> None:

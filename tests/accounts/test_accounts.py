@@ -1,4 +1,5 @@
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -133,3 +134,16 @@ def test_a_sign_in_expires(office):
     assert signed_in(office.ben.pages)
     office.sql("UPDATE sign_in SET expires_at = 0")
     assert not signed_in(office.ben.pages)
+
+
+def test_a_reset_that_comes_while_the_old_password_is_being_checked_wins(office, monkeypatch):
+    assert all(signed_in(person.pages) for person in (office.ben, office.ada))
+    check = passwords.check_password_hash
+
+    def check_slowly(*arguments):
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(office.ada.pages.submit, f"/people/{office.ben.actor.uid}/reset").result()
+        return check(*arguments)
+
+    monkeypatch.setattr(passwords, "check_password_hash", check_slowly)
+    assert not signed_in(sign_in(office, "Ben")[0])

@@ -81,3 +81,10 @@ def test_an_anthropic_reply_without_usage_reads_unknown(office, model, run):
         None,
         None,
     )
+
+
+def test_a_token_count_that_is_no_number_reads_unknown(model, run):
+    usage = {"prompt_tokens": True, "completion_tokens": "many"}
+    model.script(Responds(200, {"choices": [{"message": {"content": "Hi"}}], "usage": usage}))
+    finished = run()
+    assert (finished["answer"], finished["input_tokens"], finished["output_tokens"]) == ("Hi", None, None)

@@ -232,3 +232,13 @@ def test_observe_mode_does_not_call_text_sent_that_never_left(office):
     run = office.run(snippet_uids=[office.add_source("snippet", "Salaries", data_class="restricted")])
     assert not any(step["sent"] for step in run["steps"])
     assert "Above the ceiling, but not stopped" in office.ben.pages.read(f"/runs/{run['id']}")
+
+
+def test_a_refusal_for_a_tools_result_is_called_fixed_only_once_it_is(office, model, notes):
+    office.add_notes_server(notes, "confidential")
+    model.before_reply = lambda _: office.rezone("global")
+    run = office.run("CALL notes__read", office.add_configuration(tools=["notes__read"]))
+    assert run["reason"] == "ceiling_refused"
+    assert "has been fixed" not in office.ada.pages.read("/runs/1")
+    office.rezone("private")
+    assert "nothing more was sent. The cause has been fixed" in office.ada.pages.read("/runs/1")

@@ -1,5 +1,8 @@
 """What happens to a paused run when its sources, their classes and its provider change."""
 
+import html
+import re
+
 import pytest
 
 from tests.support.office import kinds_of, link_of, steps_of
@@ -212,7 +215,7 @@ def test_the_model_is_not_told_that_an_edited_call_ran_when_its_tool_was_taken_a
 
 def test_a_waiting_run_warns_of_a_refusal_before_anyone_tries_unless_the_ceiling_is_only_observed(office):
     paused_run(office, PAUSES["approval"])
-    warning = "The ceiling would refuse this run now. The snippet “Door code” is confidential"
+    warning = "The ceiling would refuse an approval now. The snippet “Door code” is confidential"
     assert warning not in office.pat.pages.read("/approvals")
     office.rezone("global")
     assert all(warning in office.pat.pages.read(path) for path in ("/runs/1", "/approvals"))
@@ -244,3 +247,13 @@ def test_a_run_that_was_refused_at_its_start_offers_the_remedies_and_then_a_new_
     assert "Run it again now" in office.ben.pages.read("/runs/1")
     office.ben.create("/runs/1/again")
     assert "nothing was sent. The cause has been fixed since" in office.ben.pages.read("/runs/1")
+
+
+def test_an_open_page_learns_that_another_source_now_stands_in_the_way(office):
+    uids = [office.add_source("snippet", name, data_class=name) for name in ("confidential", "internal")]
+    office.run(PAUSES["input"], office.add_configuration(tools=["ask_user"]), snippet_uids=uids)
+    office.rezone("global")
+    live = html.unescape(re.search(r'hx-get="([^"]*)"', office.ben.pages.open("/runs/1").text)[1])
+    assert office.ben.pages.open(live).status_code == 204
+    office.ada.patch(f"/snippets/{uids[0]}", data_class="public")
+    assert "The snippet “internal” is internal" in office.ben.pages.read(live)

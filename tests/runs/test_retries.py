@@ -17,7 +17,7 @@ def test_a_long_retry_after_frees_the_slot_and_shows_on_the_run(office, model):
         "completed",
     )
     assert datetime.fromisoformat(waiting["due_at"]).timestamp() >= started + 60
-    assert "The provider asked for a pause" in page_of(office, limited)
+    assert "The provider asked for a pause" in office.ben.pages.read(f"/runs/{limited['id']}")
 
 
 def test_each_retry_waits_longer_than_the_one_before(office, model, monkeypatch):

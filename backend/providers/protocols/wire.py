@@ -99,4 +99,4 @@ class _Bounded(httpx2.SyncByteStream):
 
 
 def token_count(value: object) -> int | None:
-    return value if isinstance(value, int) and 0 <= value < 2**40 else None
+    return value if type(value) is int and 0 <= value < 2**40 else None
