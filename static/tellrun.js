@@ -64,6 +64,8 @@ document.addEventListener("htmx:beforeSwap", ({ detail }) => {
     if (!detail.shouldSwap) notifyFailure();
   } else clearFailure();
   showWaiting(xhr.getResponseHeader("Tellrun-Waiting"));
+  const address = xhr.getResponseHeader("Content-Location");
+  if (address) history.replaceState(null, "", address);
   const polled = detail.requestConfig.elt.matches("[data-live]");
   restore = polled && detail.shouldSwap ? remember(detail.target) : null;
 });

@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import threading
+from queue import SimpleQueue
 from typing import TYPE_CHECKING
 
 import click
@@ -113,14 +114,15 @@ def _work_until_signalled(app: "Flask", slots: int, greeting: str) -> None:
     from backend import logs
     from backend.operations.background import Background
 
-    signalled = threading.Event()
+    # Not an Event: a second signal can interrupt the first one's handler, and would wait for its lock.
+    signals: SimpleQueue[int] = SimpleQueue()
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: signalled.set())
+        signal.signal(number, lambda received, _: signals.put(received))
     logs.configure(logging.INFO)
     background = Background(app, slots)
     background.start()
     click.echo(greeting)
-    signalled.wait()
+    signals.get()
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second Ctrl-C ends it at once
     click.echo("Stopping.")
     background.stop()

@@ -72,6 +72,18 @@ class Story:
         return next((step.facts for step in reversed(self.steps) if "round" in step.facts), None)
 
     @property
+    def earlier_zone(self) -> str | None:
+        """The provider's zone at the last send to it, if that has been changed since."""
+        provider = self.run.configuration.provider
+        sent_to = (step.destination for step in reversed(self.steps) if step.destination)
+        zone = next((to["zone"] for to in sent_to if to["provider_uid"] == provider.uid), None)
+        return zone if zone != provider.zone else None
+
+    @property
+    def tool_under_way(self) -> str | None:
+        return next((call.tool for call in Transcript.of(self.steps).open_calls), None)
+
+    @property
     def is_echo(self) -> bool:
         kind = self.last_send["provider_kind"] if self.last_send else self.run.configuration.provider.kind
         return bool(kind == ProviderKind.ECHO)

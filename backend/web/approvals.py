@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from flask import Blueprint, Response, g, render_template, request, url_for
+from flask import Blueprint, Response, flash, g, render_template, request, url_for
 
 from backend.fields import Fields, Uid
 from backend.reports import run_list, run_story
@@ -83,13 +83,13 @@ def _respond(run_id: int, act: Callable[[Story], None], done: str) -> Response:
     form = Form(request.form.to_dict())
     with form.catching():
         act(run_story.load(actor(), run_id))
-    if form.status == 200 and not is_htmx():
-        return go_back(url_for("agent_run.show", run_id=run_id), done.format(run_id))
+    if form.status == 200:
+        flash(done.format(run_id))
+        if not is_htmx():
+            return go_back(url_for("agent_run.show", run_id=run_id))
     story = run_story.load(actor(), run_id)
     if story.obstacle and story.obstacle.message in form.message:
         form.message = ""  # the card shows the refusal itself
-    template = "agent_run/_run.html" if is_htmx() else "agent_run/show.html"
+    template = "approvals/_responded.html" if is_htmx() else "agent_run/show.html"
     card = form if form.status != 200 else None
-    return Response(
-        render_template(template, story=story, card=card, embedded="embedded" in request.form), form.status
-    )
+    return form.render(template, story=story, card=card, embedded="embedded" in request.form)

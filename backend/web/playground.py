@@ -45,7 +45,9 @@ def act() -> Response:
             run_id = (submit.queue if action == "queue" else submit.send)(actor(), values, key)
             if not is_htmx():
                 return go(url_for(".show", run=run_id, _anchor="result"))
-            return form.render("playground/_answer.html", story=run_story.load(actor(), run_id))
+            answer = form.render("playground/_answer.html", story=run_story.load(actor(), run_id))
+            answer.content_location = url_for(".show", run=run_id)  # our script shows it, so a reload works
+            return answer
     return form.render("playground/_answer.html", **result) if is_htmx() else _page(form, **result)
 
 

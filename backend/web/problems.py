@@ -1,6 +1,7 @@
 """Every error, as the one who asked can read it: JSON, a notice in a live page, or a page of its own."""
 
 import logging
+from pathlib import PurePosixPath
 from urllib.parse import urlsplit
 
 from flask import Flask, Response, current_app, g, render_template, request, url_for
@@ -34,6 +35,9 @@ def _answer(error: Exception) -> Response:
     elif is_htmx():
         notice = render_template("_problem.html", problem=problem, sign_in=_sign_in_address())
         response = Response(notice, problem.status, {"HX-Retarget": "#notices", "HX-Reswap": "innerHTML"})
+    elif isinstance(error, MethodNotAllowed) and request.method == "GET":
+        # A refused form leaves its target in the address bar. The page that holds it is one level up.
+        return go(str(PurePosixPath(request.path).parent))
     elif problem.status == 401:
         response = go(_sign_in_address())
     else:

@@ -158,3 +158,17 @@ def test_the_count_of_waiting_runs_follows_a_live_page(office, browse_as, visit)
     expect(page.locator("nav .count")).to_have_text("1")
     office.ben.post(f"/runs/{run['id']}/cancel")
     expect(page.locator("nav .count")).to_be_hidden()
+
+
+@pytest.mark.parametrize("cdn", ["reachable", "unreachable"])
+def test_the_playground_survives_a_reload_and_confirms_a_decision(office, browse_as, visit):
+    office.add_configuration(tools=["draft_snippet"])
+    page, prompt = browse_as(office.ben), 'CALL draft_snippet {"name": "a", "text": "b"}'
+    visit(page, "/playground")
+    page.get_by_label("Prompt").fill(prompt)
+    page.get_by_role("button", name="Send", exact=True).click()
+    expect(page.locator("#result")).to_contain_text("The run asks for approval")
+    visit(page, page.url.partition("#")[0])
+    expect(page.get_by_label("Prompt")).to_have_value(prompt)
+    page.get_by_role("button", name="Approve").click()
+    expect(page.locator("#notices")).to_contain_text("Your decision on run 1 is stored.")

@@ -2,6 +2,7 @@ import csv
 import io
 import re
 
+from backend.runs import dispatch
 from backend.settings import HTMX_URL
 from tests.support.furnished import PAGES, furnish
 from tests.support.model_server import Says
@@ -93,3 +94,16 @@ def test_a_member_gets_first_steps_until_they_have_a_run(office):
     assert "Try a prompt in the playground" in office.ben.pages.read("/")
     office.run()
     assert "First steps" not in office.ben.pages.read("/")
+
+
+def test_opening_the_target_of_a_form_leads_to_its_page(office):
+    office.run()
+    assert office.ben.pages.open("/runs/1/decision").request.path == "/runs/1"
+
+
+def test_a_running_run_names_the_tool_that_it_waits_for(office):
+    desk = office.add_configuration(tools=["draft_snippet"])
+    office.try_resume(office.run('CALL draft_snippet {"name": "a", "text": "b"}', desk))
+    with office.app.app_context():
+        dispatch.start_next()
+    assert "Calling draft_snippet…" in office.ben.pages.read("/runs/1")

@@ -115,3 +115,11 @@ def test_work_goes_on_after_the_database_restarts(open_office, own_postgres, mod
         own_postgres.start()
         assert office.at_rest(run)["status"] == office.at_rest(office.queue())["status"] == "completed"
         assert requests.get(health).status_code == 200
+
+
+def test_a_burst_of_signals_stops_it_as_one_would(new_settings):
+    with new_settings() as settings, Process(settings, "serve", "--port", 0).ready() as server:
+        for _ in range(3_000):
+            server.send_signal(signal.SIGTERM)
+        server.wait(20)
+        assert "Stopping." in server.output

@@ -219,6 +219,7 @@ def test_a_waiting_run_warns_of_a_refusal_before_anyone_tries_unless_the_ceiling
     assert warning not in office.pat.pages.read("/approvals")
     office.rezone("global")
     assert all(warning in office.pat.pages.read(path) for path in ("/runs/1", "/approvals"))
+    assert "since this run’s last send, when it was local" in office.pat.pages.read("/runs/1")
     office.ada.patch("/settings", enforcement="observe")
     assert warning not in office.pat.pages.read("/approvals")
 
