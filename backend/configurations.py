@@ -25,7 +25,7 @@ from backend.fields import (
     require_version,
 )
 from backend.library import lookup
-from backend.models import Configuration, SystemPrompt
+from backend.models import Configuration, ProviderKind, SystemPrompt
 from backend.providers import manage as providers
 from backend.text import quoted
 from backend.tools import catalog
@@ -65,7 +65,9 @@ _NOT_COLUMNS = {"system_prompt", "system_prompt_class", "version"}
 
 
 def every() -> Sequence[Configuration]:
-    return db.session.scalars(EXISTING.order_by(Configuration.name, Configuration.uid)).all()
+    """By name, with real models first, so that forms start on one."""
+    by_name = db.session.scalars(EXISTING.order_by(Configuration.name, Configuration.uid))
+    return sorted(by_name, key=lambda configuration: configuration.provider.kind is ProviderKind.ECHO)
 
 
 def get(uid: int) -> Configuration:

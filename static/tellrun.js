@@ -54,7 +54,11 @@ function remember(region) {
   };
 }
 
+// A button that is replaced between press and release gets no click. The next poll makes up for a skipped one.
+const isPressed = (region) => region.matches(":active");
+
 let restore = null;
+
 document.addEventListener("htmx:beforeSwap", ({ detail }) => {
   const { xhr } = detail;
   if (xhr.status >= 400) {
@@ -67,6 +71,7 @@ document.addEventListener("htmx:beforeSwap", ({ detail }) => {
   const address = xhr.getResponseHeader("Content-Location");
   if (address) history.replaceState(null, "", address);
   const polled = detail.requestConfig.elt.matches("[data-live]");
+  if (polled && isPressed(detail.target)) detail.shouldSwap = false;
   restore = polled && detail.shouldSwap ? remember(detail.target) : null;
 });
 document.addEventListener("htmx:afterSwap", ({ target }) => {
@@ -86,7 +91,7 @@ async function refreshWithoutHtmx(region) {
     if (!response.ok) return notifyFailure();
     clearFailure();
     showWaiting(response.headers.get("Tellrun-Waiting"));
-    if (response.status === 204 || !region.isConnected || window.htmx) return;
+    if (response.status === 204 || !region.isConnected || window.htmx || isPressed(region)) return;
     const putBack = remember(region);
     region.outerHTML = html;
     putBack();

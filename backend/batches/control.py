@@ -57,17 +57,16 @@ def cancel(actor: Actor, batch_id: int) -> None:
         ended = {"status": Status.CANCELLED, "reason": Reason.CANCELLED, "lane": None, "finished_at": now()}
         queued = update(Run).where(rows_of(batch_id), Run.status == Status.QUEUED)
         execute(queued.values(**ended, message=f"Its batch was cancelled by {actor.name}."))
-        under_way = select(Run.id).where(rows_of(batch_id), Run.status.in_(UNFINISHED)).order_by(Run.id)
-        for run_id in execute(under_way).scalars().all():
-            cancelling.stop(actor, run_id)
+        _stop(actor, rows_of(batch_id))
         batch.paused = False
         audit.record(actor, audit.Action.CANCELLED, "batch", batch_id, f"Batch {batch_id}")
 
 
 def run_again(actor: Actor, batch_id: int, which: ColumnElement[bool]) -> int:
-    """Queue a new run for each finished row that matches. The old runs stay, as history."""
+    """Queue a new run for each row that matches. The old runs are stopped, and stay as history."""
     with transaction():
         batch = _steer(actor, batch_id)
+        _stop(actor, and_(rows_of(batch_id), which))
         chosen = and_(rows_of(batch_id), which, Run.status.not_in(UNFINISHED), ~Run.purged)
         old = execute(select(Run.id, Run.batch_row, Run.prompt).where(chosen).order_by(Run.batch_row)).all()
         if old:
@@ -90,6 +89,12 @@ def mend(actor: Actor, batch_id: int) -> int:
     if not queued and has_rows(batch_id, _STILL_OFF):
         raise Conflict("What these rows went without is still switched off. Switch it on first.", "still_off")
     return queued
+
+
+def _stop(actor: Actor, which: ColumnElement[bool]) -> None:
+    under_way = select(Run.id).where(which, Run.status.in_(UNFINISHED)).order_by(Run.id)
+    for run_id in execute(under_way).scalars().all():
+        cancelling.stop(actor, run_id)
 
 
 def _steer(actor: Actor, batch_id: int) -> Batch:

@@ -36,6 +36,10 @@ class Record(NamedTuple):
     def key(self) -> Key:
         return self.kind, self.uid
 
+    @property
+    def usable(self) -> bool:
+        return self.active and not self.deleted_at
+
 
 class Lookup(NamedTuple):
     found: list[Record]
@@ -46,8 +50,8 @@ def for_composing(keys: Sequence[Key]) -> Lookup:
     """Which of these sources may enter a new prompt? Only those that are switched on."""
     records = read(keys, with_text=True)
     return Lookup(
-        found=[record for record in records if record.active and not record.deleted_at],
-        passed_over=[record for record in records if not record.active or record.deleted_at],
+        found=[record for record in records if record.usable],
+        passed_over=[record for record in records if not record.usable],
     )
 
 

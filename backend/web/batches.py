@@ -80,6 +80,7 @@ def show(batch_id: int) -> Response | str:
         groups=groups,
         first_rows=progress.rows(batch_id, progress.RowFilter(), FIRST_ROWS).rows,
         still_off=_still_off(groups),
+        unavailable=_unavailable(groups),
         mendable=control.has_rows(batch_id, control.AFFECTED) if counts.with_drops else False,
         wait=waiting.of_batch(batch_id) if not counts.by_status[Status.RUNNING] else None,
         time_left=progress.time_left(batch, counts),
@@ -113,3 +114,9 @@ def results_of(batch_id: int, extension: str) -> Response:
 def _still_off(groups: list[progress.Group]) -> list[lookup.Record]:
     dropped = [drop for group in groups for drop in group.receipt.dropped]
     return run_story.still_off(dropped, lookup.read(sorted({(drop.kind, drop.uid) for drop in dropped})))
+
+
+def _unavailable(groups: list[progress.Group]) -> list[lookup.Record]:
+    """The sources that some rows had, and that a new run would not get."""
+    had = {(source.kind, source.uid) for group in groups for source in group.receipt.injected}
+    return [record for record in lookup.read(sorted(had)) if not record.usable]

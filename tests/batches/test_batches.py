@@ -202,3 +202,30 @@ def test_rows_are_not_run_again_while_their_source_is_still_off(office, model):
     office.ben.post("/batches/1/rerun-affected")
     office.work()
     assert [bool(sent.system) for sent in model.received] == [False, False, True, True]
+
+
+def test_one_press_also_mends_the_affected_rows_that_are_still_under_way(office, model):
+    tone = office.add_source("snippet", "Tone", active=False)
+    start(office, "abc", snippet_uids=[tone])
+    pages = office.ada.pages
+    model.before_reply = lambda _: (
+        len(model.received) != 2 or pages.submit("/batches/1/rerun-affected", switch_on=1)
+    )
+    office.work()
+    assert [(sent.prompt[-1], bool(sent.system)) for sent in model.received] == [
+        *(("a", False), ("b", False)),
+        *(("c", True), ("a", True), ("b", True)),
+    ]
+    mended = office.ben.get("/batches/1")
+    assert (len(mended["groups"]), mended["counts"]["completed"]) == (1, 3)
+    assert office.ben.get("/runs/2")["status"] == "cancelled"
+
+
+def test_retrying_rows_warns_of_a_source_that_has_been_switched_off_since(office, model):
+    tone = office.add_source("snippet", "Tone")
+    start(office, "a", snippet_uids=[tone])
+    model.script(Responds(400))
+    office.work()
+    assert "would now run without" not in office.ben.pages.read("/batches/1")
+    office.switch_off("snippet", tone)
+    assert "They would now run without Tone, which has been" in office.ben.pages.read("/batches/1")

@@ -172,3 +172,17 @@ def test_the_playground_survives_a_reload_and_confirms_a_decision(office, browse
     expect(page.get_by_label("Prompt")).to_have_value(prompt)
     page.get_by_role("button", name="Approve").click()
     expect(page.locator("#notices")).to_contain_text("Your decision on run 1 is stored.")
+
+
+@pytest.mark.parametrize("cdn", ["reachable", "unreachable"])
+def test_a_live_update_does_not_swallow_a_click(office, browse_as, visit):
+    office.ben.upload("/batches", b"n\n1\n2", "a.csv", configuration_uid=office.configuration, prompt="{{n}}")
+    page = browse_as(office.ben)
+    visit(page, "/batches/1")
+    page.get_by_role("button", name="Pause").hover()
+    page.mouse.down()
+    office.ben.post("/runs/1/cancel")
+    for _ in range(2):  # by the second, the first has been dealt with
+        page.wait_for_event("response", lambda response: "version=" in response.url)
+    page.mouse.up()
+    expect(page.locator("#progress")).to_contain_text("1 of 2 rows finished paused")

@@ -107,3 +107,10 @@ def test_a_running_run_names_the_tool_that_it_waits_for(office):
     with office.app.app_context():
         dispatch.start_next()
     assert "Calling draft_snippet…" in office.ben.pages.read("/runs/1")
+
+
+def test_forms_start_on_a_real_model_rather_than_on_echo(office):
+    office.add_configuration(name="A trial", provider_uid=office.add_provider(kind="echo"))
+    office.add_configuration(name="Real")
+    for path in ("/playground", "/batches/new"):
+        assert "Configuration Real (small) A trial" in office.ben.pages.read(path)
