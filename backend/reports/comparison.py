@@ -27,7 +27,14 @@ class Cause:
 def causes(a: Story, b: Story) -> list[Cause]:
     if not (a.run.started_at and b.run.started_at):
         return []
-    return [*_sources(a, b), *_order(a, b), *_classes(a, b), *_texts(a, b), *_circumstances(a, b)]
+    return [
+        *_sources(a, b),
+        *_order(a, b),
+        *_classes(a, b),
+        *_zones(a, b),
+        *_texts(a, b),
+        *_circumstances(a, b),
+    ]
 
 
 def _sources(a: Story, b: Story) -> Iterator[Cause]:
@@ -54,6 +61,21 @@ def _classes(a: Story, b: Story) -> Iterator[Cause]:
     for line in a.receipt.injected:
         if (other := later.get(line.uid, line.data_class)) != line.data_class:
             yield Cause("setting", f"Class of {line.name}", line.data_class or "none", other or "none")
+
+
+def _zones(a: Story, b: Story) -> Iterator[Cause]:
+    zones_a, zones_b = _providers_by_zone(a), _providers_by_zone(b)
+    if zones_a and zones_b and zones_a.keys() != zones_b.keys():
+        in_a, in_b = (
+            ", ".join(f"{zone} ({name})" for zone, name in zones.items()) for zones in (zones_a, zones_b)
+        )
+        yield Cause("setting", "Zone", in_a, in_b)
+
+
+def _providers_by_zone(story: Story) -> dict[str, str]:
+    """Where the run was sent, or was refused to be sent."""
+    places = (step.destination or step.facts for step in story.of_kind(StepKind.MODEL, StepKind.REFUSED))
+    return {place["zone"]: place["provider"] for place in places}
 
 
 def _fates(story: Story) -> dict[Key, tuple[str, str, int | None]]:

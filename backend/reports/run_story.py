@@ -102,6 +102,14 @@ class Story:
     def still_off(self) -> list[lookup.Record]:
         return still_off(self.receipt.dropped, self.sources_now.values())
 
+    @cached_property
+    def batch_row(self) -> int | None:
+        """Only a row's newest run holds its number, so an older one asks those that replaced it."""
+        run: Run | None = self.run
+        while run and run.batch_id and run.batch_row is None:
+            run = db.session.scalar(select(Run).filter_by(rerun_of=run.id, batch_id=run.batch_id))
+        return run.batch_row if run else None
+
     def repeated_as(self, viewer: Actor) -> int | None:
         newest = select(func.max(Run.id)).where(Run.rerun_of == self.run.id)
         return db.session.scalar(run_list.visible(viewer, newest))

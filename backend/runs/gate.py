@@ -96,7 +96,7 @@ def record_refusal(
 
 def facts_of(verdict: Verdict) -> dict[str, Any]:
     source = vars(verdict.strictest) if verdict.strictest else None
-    return {"message": verdict.message, "zone": verdict.zone, "source": source}
+    return {"message": verdict.message, "provider": verdict.provider, "zone": verdict.zone, "source": source}
 
 
 def _among(known: dict[int, Carried], uids: list[int]) -> list[Carried]:

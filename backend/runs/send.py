@@ -48,9 +48,7 @@ def plan(trace: RunTrace, conditions: Conditions) -> Action | None:
     )
     verdict = prepared.ruling.verdict
     if prepared.ruling.refused and target:
-        trace.add(
-            StepKind.SKIPPED, gave_up=True, provider=endpoint.name, model=model, **gate.facts_of(verdict)
-        )
+        trace.add(StepKind.SKIPPED, gave_up=True, model=model, **gate.facts_of(verdict))
     elif prepared.ruling.refused:
         gate.record_refusal(trace, verdict)
         trace.fail(Reason.CEILING_REFUSED, verdict.message)

@@ -54,7 +54,7 @@ def test_a_switch_in_mid_batch_shows_in_the_groups_and_exactly_the_affected_rows
     ]
     assert office.ben.get("/runs/11")["rerun_of"] == "5"
     assert "6 rows ran again" in office.ben.pages.read("/batches/1")
-    assert "Repeated as run 11" in office.ben.pages.read("/runs/5")
+    assert "Batch 1, row 5 Repeated as run 11" in office.ben.pages.read("/runs/5")
 
 
 def test_the_batch_page_shows_time_left_the_first_answers_and_those_that_were_cut_off(office, model):

@@ -223,3 +223,19 @@ def test_a_member_is_not_pointed_to_someone_elses_repeat_of_their_run(office):
     assert "so Ben does not see it" in words_of(office.ada.pages.submit("/runs/1/again"))
     assert "Repeated as run 2" in office.ada.pages.read("/runs/1")
     assert "Repeated as" not in office.ben.pages.read("/runs/1")
+
+
+def test_a_refused_run_and_its_repeat_elsewhere_differ_by_the_zone(office):
+    office.rezone("regional")
+    uid = office.add_source("snippet", "Limits", data_class="confidential")
+    office.run(snippet_uids=[uid])
+    office.ada.patch("/configurations/1", provider_uid=office.add_provider(name="Nearby"))
+    office.run(snippet_uids=[uid])
+    zone = office.ben.get("/runs/1/compare/2")["items"][0]
+    assert (zone["subject"], zone["a"], zone["b"]) == ("Zone", "regional (Loopback)", "local (Nearby)")
+
+
+def test_a_waiting_run_names_the_model_that_it_will_go_on_with(office):
+    office.run(ASK, office.add_configuration(tools=["ask_user"]))
+    office.ada.patch("/configurations/1", provider_uid=office.add_provider(name="Nearby"), model="large")
+    assert "When it goes on, it sends to large at Nearby local zone" in office.ben.pages.read("/approvals")
