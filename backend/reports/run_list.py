@@ -2,17 +2,29 @@
 
 from collections.abc import Collection, Sequence
 from datetime import tzinfo
+from functools import cache
 from typing import Annotated, Any
 
 from pydantic import Field
-from sqlalchemy import ColumnElement, Text, func, literal_column, or_, select, type_coerce, union_all
+from sqlalchemy import (
+    ColumnElement,
+    Executable,
+    Text,
+    bindparam,
+    func,
+    literal_column,
+    or_,
+    select,
+    type_coerce,
+    union_all,
+)
 
 from backend import configurations
 from backend.actor import Actor
 from backend.batches.control import rows_of
 from backend.db import AnySelect, db, execute, unindexed
 from backend.fields import Fields, Line, Uid
-from backend.models import WAITING, Configuration, Run, RunSource, Source, Status, User
+from backend.models import Configuration, Run, RunSource, Source, Status, User
 from backend.paging import Page
 from backend.reports.period import Day, Period
 
@@ -116,11 +128,20 @@ def configurations_with(source: Source) -> list[Configuration]:
 
 def waiting_for(actor: Actor, after: int = 0, limit: int = MOST_COUNTED) -> list[int]:
     """The runs that this person can move on, oldest first."""
+    query = _waiting(decides_all=actor.sees_every_run, answers_all=actor.is_admin)
+    return sorted(execute(query, {"person": actor.uid, "after": after, "limit": limit}).scalars())[:limit]
+
+
+@cache
+def _waiting(decides_all: bool, answers_all: bool) -> Executable:
+    """Every page asks, and building the statement takes longer than running it."""
     parts = []
-    for status in WAITING:
-        mine_only = not (actor.sees_every_run if status is Status.WAITING_FOR_APPROVAL else actor.is_admin)
+    for status, takes_all in (
+        (Status.WAITING_FOR_APPROVAL, decides_all),
+        (Status.WAITING_FOR_INPUT, answers_all),
+    ):
         # Few runs wait, and one person may have very many.
-        own = [unindexed(Run.user_uid) == actor.uid] if mine_only else []
-        part = select(Run.id).where(Run.status == status, Run.id > after, *own).order_by(Run.id).limit(limit)
-        parts.append(select(part.subquery()))
-    return sorted(execute(union_all(*parts)).scalars())[:limit]
+        own = [] if takes_all else [unindexed(Run.user_uid) == bindparam("person")]
+        part = select(Run.id).where(Run.status == status, Run.id > bindparam("after"), *own)
+        parts.append(select(part.order_by(Run.id).limit(bindparam("limit")).subquery()))
+    return union_all(*parts)

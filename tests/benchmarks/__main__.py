@@ -2,9 +2,15 @@
 
 import argparse
 
-from tests.benchmarks import features, history, load, races
+from tests.benchmarks import features, history, load, races, relay
 
-SECTIONS = {"races": races.main, "load": load.main, "history": history.main, "features": features.main}
+SECTIONS = {
+    "relay": relay.main,
+    "races": races.main,
+    "load": load.main,
+    "history": history.main,
+    "features": features.main,
+}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("sections", nargs="*", metavar="|".join(SECTIONS))
