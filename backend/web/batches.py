@@ -68,7 +68,8 @@ def _preview_or_queue(form: Form, token: str, shown: dict[str, Any]) -> int | No
 @blueprint.get("/<int:batch_id>")
 def show(batch_id: int) -> Response | str:
     batch, counts = control.get(actor(), batch_id), progress.counts([batch_id])[batch_id]
-    version = ".".join(map(str, [batch.paused, *counts.by_status.values()]))
+    mendable = bool(counts.with_drops) and control.has_rows(batch_id, control.AFFECTED)
+    version = fingerprint(batch.paused, counts, mendable)
     if version == request.args.get("version"):
         return Response(status=204)
     groups = progress.groups(batch_id)
@@ -81,7 +82,7 @@ def show(batch_id: int) -> Response | str:
         first_rows=progress.rows(batch_id, progress.RowFilter(), FIRST_ROWS).rows,
         still_off=_still_off(groups),
         unavailable=_unavailable(groups),
-        mendable=control.has_rows(batch_id, control.AFFECTED) if counts.with_drops else False,
+        mendable=mendable,
         wait=waiting.of_batch(batch_id) if not counts.by_status[Status.RUNNING] else None,
         time_left=progress.time_left(batch, counts),
     )

@@ -6,7 +6,7 @@ import openpyxl
 import pytest
 
 from tests.support.model_server import ANSWER, Responds, Says
-from tests.support.office import field_of, link_of, words_of
+from tests.support.office import field_of, link_of, live_address, words_of
 
 
 def start(office, rows, prompt="Row {{n}}", status=201, **fields):
@@ -39,7 +39,7 @@ def test_a_switch_in_mid_batch_shows_in_the_groups_and_exactly_the_affected_rows
     ] * 6
 
     for _ in range(2):  # a double click
-        assert "Running 6 rows again" in words_of(
+        assert "Still to finish: 6 of the rows" in words_of(
             office.ada.pages.submit("/batches/1/rerun-affected", switch_on=1)
         )
     office.work()
@@ -197,8 +197,10 @@ def test_rows_are_not_run_again_while_their_source_is_still_off(office, model):
     assert "2 with drops" in office.ben.pages.read("/batches")
     assert office.ben.refused(409, "POST", "/batches/1/rerun-affected")["code"] == "still_off"
 
+    live = live_address(office.ben.pages.open("/batches/1"))
+    assert office.ben.pages.open(live).status_code == 204
     office.ada.patch(f"/snippets/{tone}", active=True)
-    assert "Run the affected rows again" in office.ben.pages.read("/batches/1")
+    assert "Run the affected rows again" in office.ben.pages.read(live)
     office.ben.post("/batches/1/rerun-affected")
     office.work()
     assert [bool(sent.system) for sent in model.received] == [False, False, True, True]
@@ -226,6 +228,6 @@ def test_retrying_rows_warns_of_a_source_that_has_been_switched_off_since(office
     start(office, "a", snippet_uids=[tone])
     model.script(Responds(400))
     office.work()
-    assert "would now run without" not in office.ben.pages.read("/batches/1")
+    assert "Retry failed rows…" not in office.ben.pages.read("/batches/1")
     office.switch_off("snippet", tone)
     assert "They would now run without Tone, which has been" in office.ben.pages.read("/batches/1")

@@ -1,11 +1,8 @@
 """What happens to a paused run when its sources, their classes and its provider change."""
 
-import html
-import re
-
 import pytest
 
-from tests.support.office import kinds_of, link_of, steps_of
+from tests.support.office import kinds_of, link_of, live_address, steps_of
 
 SECRET = "The code is 4711."
 PAUSES = {
@@ -254,7 +251,7 @@ def test_an_open_page_learns_that_another_source_now_stands_in_the_way(office):
     uids = [office.add_source("snippet", name, data_class=name) for name in ("confidential", "internal")]
     office.run(PAUSES["input"], office.add_configuration(tools=["ask_user"]), snippet_uids=uids)
     office.rezone("global")
-    live = html.unescape(re.search(r'hx-get="([^"]*)"', office.ben.pages.open("/runs/1").text)[1])
+    live = live_address(office.ben.pages.open("/runs/1"))
     assert office.ben.pages.open(live).status_code == 204
     office.ada.patch(f"/snippets/{uids[0]}", data_class="public")
     assert "The snippet “internal” is internal" in office.ben.pages.read(live)

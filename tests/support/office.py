@@ -110,6 +110,10 @@ def link_of(response, label):
     return html.unescape(re.search(rf'href="([^"]*)">{label}</a>', response.text)[1])
 
 
+def live_address(response):
+    return html.unescape(re.search(r'hx-get="([^"]*)"', response.text)[1])
+
+
 def kinds_of(run):
     return [step["kind"] for step in run["steps"]]
 
