@@ -231,3 +231,16 @@ def test_retrying_rows_warns_of_a_source_that_has_been_switched_off_since(office
     assert "Retry failed rows…" not in office.ben.pages.read("/batches/1")
     office.switch_off("snippet", tone)
     assert "They would now run without Tone, which has been" in office.ben.pages.read("/batches/1")
+
+
+def test_the_batch_page_says_at_once_that_the_remaining_rows_will_go_without_a_source(office, model):
+    tone, seen = office.add_source("snippet", "Tone"), []
+    start(office, "ab", snippet_uids=[tone])
+
+    def switch_off_and_look(_):
+        office.switch_off("snippet", tone)
+        seen.append(office.ben.pages.read("/batches/1"))
+
+    model.before_reply = switch_off_and_look
+    office.work()
+    assert ["Rows that start now go without Tone" in page for page in seen] == [True, False]

@@ -238,4 +238,6 @@ def test_a_refused_run_and_its_repeat_elsewhere_differ_by_the_zone(office):
 def test_a_waiting_run_names_the_model_that_it_will_go_on_with(office):
     office.run(ASK, office.add_configuration(tools=["ask_user"]))
     office.ada.patch("/configurations/1", provider_uid=office.add_provider(name="Nearby"), model="large")
-    assert "When it goes on, it sends to large at Nearby local zone" in office.ben.pages.read("/approvals")
+    assert "When it goes on, it sends to the model large at Nearby local zone" in office.ben.pages.read(
+        "/approvals"
+    )
