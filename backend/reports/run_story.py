@@ -33,6 +33,15 @@ class Story:
     def of_kind(self, *kinds: StepKind) -> list[Step]:
         return [step for step in self.steps if step.kind in kinds]
 
+    @cached_property
+    def transcript(self) -> Transcript:
+        return Transcript.of(self.steps)
+
+    @property
+    def sends(self) -> list[Step]:
+        """The steps in which text left, or may have left, for a provider."""
+        return [step for step in self.steps if step.destination]
+
     @property
     def pending(self) -> dict[str, Any] | None:
         return self.of_kind(StepKind.PAUSED)[-1].content if self.run.status in WAITING else None
@@ -46,11 +55,9 @@ class Story:
     @property
     def cargo(self) -> gate.Cargo:
         """Of a run that has started."""
-        transcript = Transcript.of(self.steps)
-        upcoming = transcript.tools_to_call(self.run.configuration.tools)
-        return gate.Cargo(
-            (transcript.composed or {})["system_prompt_uid"], self.receipt.injected, transcript, upcoming
-        )
+        system_prompt_uid = (self.transcript.composed or {})["system_prompt_uid"]
+        upcoming = self.transcript.tools_to_call(self.run.configuration.tools)
+        return gate.Cargo(system_prompt_uid, self.receipt.injected, self.transcript, upcoming)
 
     @cached_property
     def obstacle(self) -> Verdict | None:
@@ -81,7 +88,7 @@ class Story:
 
     @property
     def tool_under_way(self) -> str | None:
-        return next((call.tool for call in Transcript.of(self.steps).open_calls), None)
+        return next((call.tool for call in self.transcript.open_calls), None)
 
     @property
     def is_echo(self) -> bool:

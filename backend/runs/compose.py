@@ -58,7 +58,8 @@ def compose(configuration: Any, forced: Sequence[Key], asked_at: datetime) -> Ru
     attached = lookup.keys_of(configuration.snippet_uids, configuration.skill_uids)
     wanted = sorted(dict.fromkeys([*attached, *forced]), key=lambda key: key[0] is SourceKind.SKILL)
     found, passed_over = lookup.for_composing(wanted)
-    injected = [_injected(record, record.key in forced, asked_at) for record in found]
+    asked = set(forced)
+    injected = [_injected(record, record.key in asked, asked_at) for record in found]
     arrived = {record.key for record in found}
     absent = {record.key: record for record in passed_over}
     has_files = any(source.file_paths for source in injected)

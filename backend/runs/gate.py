@@ -76,13 +76,14 @@ def weigh(cargoes: Sequence[Cargo]) -> list[Weight]:
     tools = catalog.find({name for cargo in cargoes for name in cargo.about_to_call})
     weights = []
     for cargo, served in zip(cargoes, results, strict=True):
+        uids = [source.uid for source in cargo.sources]
         carried = [
             *_among(prompts, [cargo.system_prompt_uid]),
-            *_among(existing, [source.uid for source in cargo.sources]),
+            *_among(existing, uids),
             *(Carried("tool", uid, name, classes[uid]) for uid, name in served),
             *(tools[name].carried for name in cargo.about_to_call if name in tools),
         ]
-        weights.append(Weight(strictest(carried), _among(deleted, [source.uid for source in cargo.sources])))
+        weights.append(Weight(strictest(carried), _among(deleted, uids)))
     return weights
 
 
